@@ -1,0 +1,5 @@
+//! Tells the crate that embeds the agent where this source is.
+
+fn main() {
+    println!("cargo::metadata=source={}/src", env!("CARGO_MANIFEST_DIR"));
+}

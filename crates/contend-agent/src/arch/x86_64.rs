@@ -1,0 +1,201 @@
+//! x86-64: thread-local storage, the cycle counter, system calls, and the stubs that probes call.
+
+use core::arch::x86_64::{__rdtscp, _rdtsc};
+use core::arch::{asm, global_asm, naked_asm};
+use core::mem::offset_of;
+
+use contend_abi::{CALL_CELLS, CallRing};
+
+use crate::thread::Local;
+
+pub mod number {
+    pub const READ: usize = 0;
+    pub const CLOSE: usize = 3;
+    pub const MMAP: usize = 9;
+    pub const MUNMAP: usize = 11;
+    pub const BRK: usize = 12;
+    pub const MADVISE: usize = 28;
+    pub const SHMAT: usize = 30;
+    pub const NANOSLEEP: usize = 35;
+    pub const GETPID: usize = 39;
+    pub const SHMDT: usize = 67;
+    pub const GETRLIMIT: usize = 97;
+    pub const SCHED_GETSCHEDULER: usize = 145;
+    pub const MLOCK: usize = 149;
+    pub const PRCTL: usize = 157;
+    pub const GETTID: usize = 186;
+    pub const FUTEX: usize = 202;
+    pub const OPENAT: usize = 257;
+    pub const NEWFSTATAT: usize = 262;
+    pub const SECCOMP: usize = 317;
+}
+
+/// The versions of glibc's condition variables: the first, and the one that programs use.
+pub const CONDITION_VERSIONS: [&core::ffi::CStr; 2] = [c"GLIBC_2.2.5", c"GLIBC_2.3.2"];
+
+// Initial-exec storage is reached without a call into the loader, which could allocate.
+global_asm!(
+    ".section .tbss.contend,\"awT\",@nobits",
+    ".balign 64",
+    ".globl contend_local",
+    ".hidden contend_local",
+    "contend_local: .zero {size}",
+    ".text",
+    size = const size_of::<Local>(),
+);
+
+// The compiler's own calls to these must not reach libc, whose versions use wide vector registers and may be probed.
+#[cfg(preload)]
+global_asm!(
+    ".globl memcpy, memset, memcmp, bcmp, rust_eh_personality",
+    ".hidden memcpy, memset, memcmp, bcmp, rust_eh_personality",
+    "memcpy: mov rax, rdi; mov rcx, rdx; rep movsb; ret",
+    "memset: mov r8, rdi; mov eax, esi; mov rcx, rdx; rep stosb; mov rax, r8; ret",
+    "memcmp: bcmp: xor eax, eax; mov rcx, rdx; repe cmpsb; seta al; sbb eax, 0; ret",
+    "rust_eh_personality: mov eax, 8; ret",
+);
+
+/// From the thread pointer to the thread's [`Local`].
+#[inline(always)]
+pub fn local_offset() -> isize {
+    let offset;
+    // SAFETY: reads a word that the loader filled in.
+    unsafe {
+        asm!("mov {}, [rip + contend_local@GOTTPOFF]", out(reg) offset, options(pure, nomem, nostack, preserves_flags))
+    };
+    offset
+}
+
+/// Under glibc, also the thread's `pthread_t`, and an address just above its stack.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the ABI keeps the thread pointer at its own address.
+    unsafe { asm!("mov {}, fs:[0]", out(reg) pointer, options(nostack, readonly, preserves_flags)) };
+    pointer
+}
+
+#[inline(always)]
+pub fn cycles() -> u64 {
+    // SAFETY: the agent goes dormant before a program turns the counter off.
+    unsafe { _rdtsc() }
+}
+
+#[inline(always)]
+pub fn cpu() -> u32 {
+    let mut word = 0;
+    // SAFETY: the recorder plans windows by CPU only where the instruction exists.
+    unsafe { __rdtscp(&mut word) };
+    word & 0xfff
+}
+
+/// # Safety
+/// As for the system call itself.
+#[inline]
+pub unsafe fn system_call(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: left to the caller.
+    unsafe {
+        asm!("syscall", inlateout("rax") number => result, in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d,
+            in("r8") e, in("r9") f, out("rcx") _, out("r11") _, options(nostack));
+    }
+    result
+}
+
+/// The body of an exported hook. It hands the caller's stack and frame pointers on as floating-point arguments, which
+/// leaves every integer argument, and the stack itself, where it was.
+macro_rules! enter_hook {
+    ($body:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc", "endbr64", "movq xmm0, rsp", "movq xmm1, rbp", "jmp {}", ".cfi_endproc", sym $body
+        )
+    };
+}
+
+/// Where a new thread starts. It jumps to the program's routine, so that no frame of ours stays on the stack.
+#[unsafe(naked)]
+pub extern "C" fn thread_entry(slot: usize) -> usize {
+    naked_asm!(
+        ".cfi_startproc",
+        "endbr64; push rax; .cfi_adjust_cfa_offset 8",
+        "call {begin}",
+        "pop rcx; .cfi_adjust_cfa_offset -8",
+        "mov rdi, rdx; jmp rax",
+        ".cfi_endproc",
+        begin = sym crate::thread::begin,
+    )
+}
+
+/// Defines a stub that calls `$body(word, stack pointer)` and keeps every register and flag. The agent is built
+/// without AVX, and its SSE instructions leave the upper halves of the vector registers alone.
+macro_rules! preserving_stub {
+    ($name:ident, $body:path) => {
+        #[unsafe(naked)]
+        pub extern "C" fn $name() {
+            naked_asm!(
+                "endbr64; push rbp; mov rbp, rsp; pushfq; cld",
+                ".irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11", "push \\r", ".endr",
+                "and rsp, -16; sub rsp, 256",
+                ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "movaps [rsp + 16 * \\n], xmm\\n", ".endr",
+                "mov edi, [rbp + 16]; mov rsi, rbp; call {}",
+                ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "movaps xmm\\n, [rsp + 16 * \\n]", ".endr",
+                "lea rsp, [rbp - 80]",
+                ".irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax", "pop \\r", ".endr",
+                "popfq; pop rbp; ret",
+                sym $body,
+            )
+        }
+    };
+}
+
+preserving_stub!(tick_handler, crate::experiment::tick);
+preserving_stub!(load_handler, crate::calls::code_loaded);
+preserving_stub!(slow_enter, crate::calls::record::<false>);
+preserving_stub!(slow_exit, crate::calls::record::<true>);
+
+/// Defines the fast path of a whole-call probe: [`CallRing::fill`] by hand, in few registers. Anything unusual goes
+/// to the slow stub. Both report the same stack pointer, which is all that pairing needs.
+macro_rules! call_stub {
+    ($name:ident, $is_exit:literal, $slow:path) => {
+        #[unsafe(naked)]
+        pub extern "C" fn $name() {
+            naked_asm!(
+                "endbr64; push rax; push rdx; push rcx; push rsi; push rdi",
+                "lahf; seto al; mov edi, eax",
+                "mov rsi, [rip + contend_local@GOTTPOFF]",
+                "mov rax, [rip + {life}]",
+                "cmp rax, fs:[rsi + {calls_life}]; jne 2f",
+                "mov rsi, fs:[rsi + {calls}]",
+                "test rsi, rsi; jz 2f",
+                // Signal handlers that fit between this check and the reservation have this much room.
+                "mov rcx, [rsi + {head}]; add rcx, {margin}",
+                "cmp rcx, [rsi + {limit}]; jae 2f",
+                "rdtsc; shl rdx, 32; or rdx, rax",
+                "mov ecx, 1; xadd [rsi + {head}], rcx",
+                "mov eax, ecx; and eax, {cells} - 1; shl eax, 4; add rsi, rax",
+                "mov [rsi], rdx",
+                "shr ecx, {lap_shift}; inc ecx; shl ecx, 24",
+                "mov eax, [rsp + 48]; lea ecx, [rcx + 2 * rax + {is_exit}]",
+                "lea rax, [rsp + 32]; shl rax, 32; or rax, rcx",
+                "mov [rsi + 8], rax",
+                "mov eax, edi; add al, 127; sahf",
+                "pop rdi; pop rsi; pop rcx; pop rdx; pop rax; ret",
+                "2: mov eax, edi; add al, 127; sahf",
+                "pop rdi; pop rsi; pop rcx; pop rdx; pop rax; jmp {slow}",
+                life = sym crate::process::LIFE,
+                calls_life = const offset_of!(Local, life),
+                calls = const offset_of!(Local, calls),
+                head = const offset_of!(CallRing, head),
+                limit = const offset_of!(CallRing, limit),
+                margin = const crate::calls::MARGIN,
+                cells = const CALL_CELLS,
+                lap_shift = const CALL_CELLS.ilog2(),
+                is_exit = const $is_exit,
+                slow = sym $slow,
+            )
+        }
+    };
+}
+
+call_stub!(enter_handler, 0, slow_enter);
+call_stub!(exit_handler, 1, slow_exit);

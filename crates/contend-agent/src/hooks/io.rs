@@ -1,0 +1,88 @@
+//! File, socket and address-space calls: timed, and places where a thread may be held.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use contend_abi::Class;
+
+use crate::site::Caller;
+use crate::wait::Wait;
+use crate::{clock, experiment, process, thread};
+
+/// After this many calls in a row that were too quick to be worth two clock reads, a longer run goes untimed.
+const QUICK_CALLS: u32 = 32;
+const UNTIMED_CALLS: u32 = 512;
+const QUICK_NS: u64 = 1500;
+
+#[inline(always)]
+fn observe(
+    caller: Caller,
+    class: Class,
+    object: impl FnOnce() -> usize,
+    size: usize,
+    call: impl FnOnce() -> usize,
+) -> usize {
+    if !process::is_threaded() {
+        return call();
+    }
+    let quick = &thread::local().quick_calls;
+    if quick.get() >= QUICK_CALLS && process::session().is_none_or(|session| session.header().plan.serial() == 0) {
+        quick.set((quick.get() + 1) % (QUICK_CALLS + UNTIMED_CALLS));
+        return call();
+    }
+    experiment::hold_point();
+    let (result, ticks) = Wait { detail: size, ..Wait::new(caller, class, object()) }.measure(call);
+    quick.set(if ticks < clock::ticks(QUICK_NS) { (quick.get() + 1).min(QUICK_CALLS) } else { 0 });
+    result
+}
+
+#[inline(always)]
+fn transfer(caller: Caller, class: Class, descriptor: usize, size: usize, call: impl FnOnce() -> usize) -> usize {
+    let object = || {
+        let closes = process::current().map_or(0, |(_, process)| process.closes(descriptor as u32).load(Relaxed));
+        descriptor as u32 as usize | usize::from(closes) << 32
+    };
+    observe(caller, class, object, size, call)
+}
+
+#[inline(always)]
+fn remap(caller: Caller, size: usize, call: impl FnOnce() -> usize) -> usize {
+    observe(caller, Class::Map, || 0, size, call)
+}
+
+hooks! {
+    fn read[caller](file, data, size) { transfer(caller, Class::Read, file, size, || read(file, data, size)) }
+    fn pread[caller](file, data, size, at) { transfer(caller, Class::Read, file, size, || pread(file, data, size, at)) }
+    fn pread64[caller](file, data, size, at) { transfer(caller, Class::Read, file, size, || pread64(file, data, size, at)) }
+    fn readv[caller](file, parts, count) { transfer(caller, Class::Read, file, 0, || readv(file, parts, count)) }
+    fn recv[caller](file, data, size, flags) { transfer(caller, Class::Read, file, size, || recv(file, data, size, flags)) }
+    fn recvfrom[caller](file, data, size, flags, peer, length) {
+        transfer(caller, Class::Read, file, size, || recvfrom(file, data, size, flags, peer, length))
+    }
+    fn recvmsg[caller](file, message, flags) { transfer(caller, Class::Read, file, 0, || recvmsg(file, message, flags)) }
+
+    fn write[caller](file, data, size) { transfer(caller, Class::Write, file, size, || write(file, data, size)) }
+    fn pwrite[caller](file, data, size, at) { transfer(caller, Class::Write, file, size, || pwrite(file, data, size, at)) }
+    fn pwrite64[caller](file, data, size, at) { transfer(caller, Class::Write, file, size, || pwrite64(file, data, size, at)) }
+    fn writev[caller](file, parts, count) { transfer(caller, Class::Write, file, 0, || writev(file, parts, count)) }
+    fn send[caller](file, data, size, flags) { transfer(caller, Class::Write, file, size, || send(file, data, size, flags)) }
+    fn sendto[caller](file, data, size, flags, peer, length) {
+        transfer(caller, Class::Write, file, size, || sendto(file, data, size, flags, peer, length))
+    }
+    fn sendmsg[caller](file, message, flags) { transfer(caller, Class::Write, file, 0, || sendmsg(file, message, flags)) }
+
+    fn fsync[caller](file) { transfer(caller, Class::Sync, file, 0, || fsync(file)) }
+    fn fdatasync[caller](file) { transfer(caller, Class::Sync, file, 0, || fdatasync(file)) }
+
+    fn close[_](file) {
+        if process::is_threaded() && let Some((_, process)) = process::current() {
+            process.closes(file as u32).fetch_add(1, Relaxed);
+        }
+        close(file)
+    }
+
+    fn mmap[caller](at, size, access, flags, file, offset) { remap(caller, size, || mmap(at, size, access, flags, file, offset)) }
+    fn mmap64[caller](at, size, access, flags, file, offset) { remap(caller, size, || mmap64(at, size, access, flags, file, offset)) }
+    fn munmap[caller](at, size) { remap(caller, size, || munmap(at, size)) }
+    fn mprotect[caller](at, size, access) { remap(caller, size, || mprotect(at, size, access)) }
+    fn madvise[caller](at, size, advice) { remap(caller, size, || madvise(at, size, advice)) }
+}

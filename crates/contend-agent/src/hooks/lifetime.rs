@@ -1,0 +1,51 @@
+//! The starts and ends of threads, and of loaded code.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use contend_abi::Class;
+
+use crate::wait::Wait;
+use crate::{arch, process, thread, zones};
+
+hooks! {
+    fn pthread_create[_](handle, attributes, routine, argument) {
+        let parent = thread::current().map_or(0, |parent| parent.tid.load(Relaxed));
+        if process::session().is_some() && process::become_threaded() {
+            thread::watch_for_ends();
+            zones::reserve();
+        }
+        let claimed = thread::claim(parent).and_then(|slot| Some((slot, process::session()?.thread(slot)?)));
+        let Some((slot, (state, child))) = claimed else { return pthread_create(handle, attributes, routine, argument) };
+        child.start_routine.store(routine as u64, Relaxed);
+        child.start_argument.store(argument as u64, Relaxed);
+        child.stack_bytes.store(thread::stack_bytes(attributes) as u64, Relaxed);
+        let error = pthread_create(handle, attributes, arch::thread_entry as *const () as usize, slot);
+        if error as i32 != 0 {
+            state.free();
+        }
+        error
+    }
+
+    fn pthread_join[caller](handle, result) { Wait::new(caller, Class::Join, handle).time(|| pthread_join(handle, result)) }
+    fn pthread_timedjoin_np[caller](handle, result, time) {
+        Wait::new(caller, Class::Join, handle).time(|| pthread_timedjoin_np(handle, result, time))
+    }
+
+    fn pthread_setcanceltype[_](kind, old) {
+        const ASYNCHRONOUS: i32 = 1;
+        if kind as i32 == ASYNCHRONOUS && let Some((_, process)) = process::current() {
+            process.unwinds_anywhere.store(1, SeqCst);
+            process::await_recorder(|| process.patching.load(SeqCst) == 0);
+        }
+        pthread_setcanceltype(kind, old)
+    }
+
+    fn dlclose[_](library) {
+        let Some((_, process)) = process::current() else { return dlclose(library) };
+        process.unloading.fetch_add(1, SeqCst);
+        process::await_recorder(|| process.patching.load(SeqCst) == 0);
+        let result = dlclose(library);
+        process.unloading.fetch_sub(1, SeqCst);
+        result
+    }
+}

@@ -1,0 +1,17 @@
+//! The libc functions that the agent stands in front of.
+
+mod heap;
+mod io;
+mod lifetime;
+mod limits;
+mod locks;
+mod signalling;
+
+pub fn resolve() {
+    heap::resolve();
+    io::resolve();
+    lifetime::resolve();
+    limits::resolve();
+    locks::resolve();
+    signalling::resolve();
+}

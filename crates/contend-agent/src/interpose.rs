@@ -1,0 +1,103 @@
+//! Defines hooks, and finds the functions that they stand in front of.
+//!
+//! `dlsym` takes the loader's lock, so all look-ups happen together, before the program can have a second thread.
+
+use core::ffi::{CStr, c_char};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+
+use crate::arch::CONDITION_VERSIONS;
+
+unsafe extern "C" {
+    fn dlsym(handle: isize, name: *const c_char) -> usize;
+    fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> usize;
+    fn dlerror() -> usize;
+}
+
+/// The next definition of a function, after ours.
+pub struct Real {
+    name: &'static str,
+    address: AtomicUsize,
+}
+
+impl Real {
+    pub const fn new(name_with_nul: &'static str) -> Real {
+        Real { name: name_with_nul, address: AtomicUsize::new(0) }
+    }
+
+    #[inline(always)]
+    pub fn address(&self) -> usize {
+        match self.address.load(Relaxed) {
+            0 => self.resolve(),
+            address => address,
+        }
+    }
+
+    #[cold]
+    pub fn resolve(&self) -> usize {
+        static RESOLVING: AtomicBool = AtomicBool::new(false);
+        // Older loaders allocate here, and cope with failure. Locks may be skipped, as there is one thread.
+        extern "C" fn nothing() -> usize {
+            0
+        }
+        if RESOLVING.swap(true, Relaxed) {
+            return nothing as *const () as usize;
+        }
+        const NEXT: isize = -1;
+        let name = self.name.as_ptr().cast();
+        // SAFETY: the names end in a zero byte.
+        let address = unsafe {
+            let versioned = |version: &CStr| dlvsym(NEXT, name, version.as_ptr());
+            let found = dlsym(NEXT, name);
+            // Before glibc 2.36, `dlsym` picks the oldest version, whose condition variables have another layout.
+            let has_versions = self.name.starts_with("pthread_cond_") && !self.name.contains("clock");
+            match found {
+                0 => {
+                    dlerror();
+                    nothing as *const () as usize
+                }
+                _ if has_versions && found == versioned(CONDITION_VERSIONS[0]) => versioned(CONDITION_VERSIONS[1]),
+                _ => found,
+            }
+        };
+        RESOLVING.store(false, Relaxed);
+        self.address.store(address, Relaxed);
+        address
+    }
+}
+
+/// Defines hooks. In a body, the hook's name calls the real function, and the name in brackets is its `Caller`.
+/// Arguments and results are whole registers, so an `int` result must be read with `as i32`.
+macro_rules! hooks {
+    ($(fn $name:ident [$caller:pat] ($($argument:ident),*) $body:block)*) => {
+        $(
+            #[inline(always)]
+            #[allow(clippy::too_many_arguments)]
+            fn $name($($argument: usize),*) -> usize {
+                // SAFETY: libc declares this function with these arguments, each of which fits a register.
+                unsafe { core::mem::transmute::<usize, extern "C" fn($($argument: usize),*) -> usize>($name::REAL.address())($($argument),*) }
+            }
+
+            mod $name {
+                use super::*;
+
+                pub static REAL: $crate::interpose::Real = $crate::interpose::Real::new(concat!(stringify!($name), "\0"));
+
+                #[cfg_attr(preload, unsafe(export_name = stringify!($name)))]
+                #[unsafe(naked)]
+                pub extern "C" fn entry() {
+                    enter_hook!(body)
+                }
+
+                extern "C" fn body($($argument: usize,)* sp: f64, bp: f64) -> usize {
+                    let $caller = $crate::site::Caller::new(&REAL, sp, bp);
+                    $body
+                }
+            }
+        )*
+
+        pub fn resolve() {
+            $($name::REAL.address();)*
+        }
+    };
+}
