@@ -1,1 +1,22 @@
 //! Builds the programs under `programs/`, runs Contend on them and judges the results.
+//!
+//! The lab knows Contend only by its command line and its JSON, as a user does. `programs/README.md` describes the
+//! header with which a program states how it is built and what is expected of it.
+
+mod build;
+mod error;
+mod execution;
+mod expectation;
+mod hazard;
+mod header;
+mod program;
+mod report;
+mod scenario;
+pub mod statistics;
+
+pub use error::Error;
+pub use expectation::{Expectation, Verdict};
+pub use hazard::{Hazard, Observation};
+pub use program::Program;
+pub use report::{Block, Culprit, Finding, Report};
+pub use scenario::{Form, Scenario};

@@ -1,0 +1,72 @@
+//! A program that does something which profilers are known to break. The bare run is the oracle.
+
+use crate::error::Error;
+use crate::execution::{Execution, execute, scratch_directory};
+use crate::program::Program;
+use crate::report::{Report, contend_run};
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Duration;
+
+const TIME_LIMIT: Duration = Duration::from_secs(40);
+
+/// How closely Contend watches.
+#[derive(Clone, Copy, Debug)]
+pub enum Observation {
+    Default,
+    EveryCall,
+}
+
+#[derive(Clone, Debug)]
+pub struct Hazard {
+    pub program: Program,
+}
+
+impl Hazard {
+    /// Everything in `programs/hazards`.
+    pub fn all() -> Result<Vec<Self>, Error> {
+        Ok(Program::all_in("hazards")?.into_iter().map(|program| Self { program }).collect())
+    }
+
+    /// Checks the oracle itself: two bare runs end as the header says, with the same output.
+    pub fn check_bare(&self) -> Result<(), Error> {
+        let (first, second) = (self.run_bare()?, self.run_bare()?);
+        require_equal("standard output", &first.stdout, &second.stdout)?;
+        require_equal("standard error", &first.stderr, &second.stderr)
+    }
+
+    /// Checks that the program behaves as it does bare, and that its recording opens.
+    pub fn check_observed(&self, contend: &Path, observation: Observation) -> Result<(), Error> {
+        let bare = self.run_bare()?;
+        let scratch = scratch_directory()?;
+        let trace = scratch.path().join("run.trace");
+        let options: &[OsString] = match observation {
+            Observation::Default => &[],
+            Observation::EveryCall => &["--probe".into(), "*".into()],
+        };
+        let observed = self.run(&contend_run(contend, &trace, options))?;
+        if observed.ending != bare.ending {
+            return Err(observed.into_error());
+        }
+        require_equal("standard output", &bare.stdout, &observed.stdout)?;
+        if !observed.stderr.starts_with(&bare.stderr) {
+            return Err(Error::Harmed { what: "standard error", bare: bare.stderr, observed: observed.stderr });
+        }
+        Report::of_recording(contend, &trace).map(drop)
+    }
+
+    fn run_bare(&self) -> Result<Execution, Error> {
+        let bare = self.run(&[])?;
+        let expected = self.program.header.get("ends").unwrap_or("exit 0");
+        if bare.ending.to_string() == expected { Ok(bare) } else { Err(bare.into_error()) }
+    }
+
+    fn run(&self, observer: &[OsString]) -> Result<Execution, Error> {
+        let scratch = scratch_directory()?;
+        execute(&mut self.program.command(observer, scratch.path())?, TIME_LIMIT)
+    }
+}
+
+fn require_equal(what: &'static str, bare: &str, observed: &str) -> Result<(), Error> {
+    if bare == observed { Ok(()) } else { Err(Error::Harmed { what, bare: bare.into(), observed: observed.into() }) }
+}
