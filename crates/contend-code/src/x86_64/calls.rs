@@ -1,0 +1,116 @@
+//! Whole-call probes: one handler at a function's entry and another at each exit, applied while no thread runs it.
+//!
+//! A function is probed completely or not at all.
+
+use super::listing::{Listing, filler_in};
+use super::module::{Body, Module, Whole};
+use super::op::{Flow, is_filler};
+use super::rewrite::{Probe, Rewrite};
+use crate::{Image, Skip, Space, Write};
+
+/// Both are called with the stack pointer of the function's entry, less the red zone and the word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CallHandlers {
+    pub enter: u64,
+    pub exit: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CallPlan {
+    /// Trampolines come before the code that jumps to them.
+    pub writes: Vec<Write>,
+    pub skipped: Vec<(usize, Skip)>,
+}
+
+/// Writes to code are joined across this many unchanged bytes, which cost less to copy than a system call.
+const MAX_SEAM: u64 = 1024;
+
+impl Space {
+    /// Plans probes of the `wanted` functions, each an index into `module` and a word for the handlers.
+    /// `module` lists all the functions in address order.
+    pub fn plan_calls(
+        &mut self,
+        image: &Image,
+        module: &[Body],
+        wanted: &[(usize, u32)],
+        handlers: CallHandlers,
+    ) -> CallPlan {
+        if wanted.is_empty() {
+            return CallPlan::default();
+        }
+        let earlier = self.clone();
+        let module = Module::scan(image, module);
+        let (mut trampolines, mut patches, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
+        for &(index, word) in wanted {
+            let rewrite = module.whole(index).and_then(|Whole { listing, padding }| {
+                let exits = exits(&listing)?;
+                let probe = Probe { enter: handlers.enter, exit: handlers.exit, word, exits: &exits };
+                Rewrite::plan(self, image, &listing, padding, probe)
+            });
+            match rewrite {
+                Ok(rewrite) => {
+                    trampolines.extend(rewrite.trampolines);
+                    patches.extend(rewrite.patches);
+                }
+                Err(skip) => skipped.push((index, skip)),
+            }
+        }
+        let mut writes = merge(trampolines, |_| None);
+        writes.extend(merge(patches, |seam| {
+            image.bytes(seam.clone()).filter(|_| seam.end - seam.start <= MAX_SEAM && earlier.may_rely_on(&seam))
+        }));
+        CallPlan { writes, skipped }
+    }
+
+    /// Plans a call of `handler`, with a word of zero, at the entry of a function that no thread is running.
+    pub fn plan_hook(
+        &mut self,
+        image: &Image,
+        body: &Body,
+        next_function: u64,
+        handler: u64,
+    ) -> Result<Vec<Write>, Skip> {
+        let parts = std::slice::from_ref(&body.range);
+        let listing = Listing::decode(image, parts, body.range.start, &body.landing_pads, |_| Vec::new())?;
+        let behind =
+            Some(filler_in(image, body.range.end..next_function)).filter(|_| !listing.runs_off(listing.ops.len() - 1));
+        let probe = Probe { enter: handler, exit: handler, word: 0, exits: &[] };
+        let rewrite = Rewrite::plan(self, image, &listing, behind.into_iter().collect(), probe)?;
+        Ok([rewrite.trampolines, rewrite.patches].concat())
+    }
+}
+
+/// The instructions that leave the function with its frame gone.
+fn exits(listing: &Listing) -> Result<Vec<usize>, Skip> {
+    if listing.has_unclear_jump {
+        return Err(Skip::UnclearJump);
+    }
+    let mut exits = Vec::new();
+    for (index, op) in listing.ops.iter().enumerate().filter(|(_, op)| op.reached) {
+        let jumps_out = op.jump_target().is_some_and(|target| listing.index_around(target).is_none());
+        let leaves = matches!(op.flow, Flow::Return | Flow::Indirect) || jumps_out;
+        // Compilers end a function in a trap, or in nothing at all, where they know that control never arrives.
+        let runs_off = listing.following(index).is_none()
+            && listing.runs_off(index)
+            && op.depth == Some(0)
+            && !is_filler(&op.instruction);
+        let is_balanced = op.depth.is_none_or(|depth| depth == 0);
+        if runs_off || (op.flow == Flow::Return && !is_balanced) {
+            return Err(Skip::UnusualExit);
+        }
+        exits.extend((leaves && is_balanced).then_some(index));
+    }
+    Ok(exits)
+}
+
+/// Joins writes that touch, or whose seam `filler` has the bytes for.
+fn merge<'a>(mut writes: Vec<Write>, filler: impl Fn(std::ops::Range<u64>) -> Option<&'a [u8]>) -> Vec<Write> {
+    writes.sort_unstable_by_key(|write| write.address);
+    writes.dedup_by(|next, last| {
+        let seam = last.range().end..next.address;
+        let Some(bytes) = (if seam.start == seam.end { Some(&[][..]) } else { filler(seam) }) else { return false };
+        last.bytes.extend(bytes.iter().chain(&next.bytes));
+        true
+    });
+    writes
+}
