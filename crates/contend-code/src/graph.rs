@@ -69,7 +69,8 @@ impl Graph {
         let mut tangled = vec![false; self.rank.len()];
         let mut until = None;
         for &block in self.order.iter().filter(|&&block| inside(block)) {
-            let retreats = |&&from: &&usize| self.rank[from] > self.rank[block] && !self.dominates(block, from);
+            let retreats =
+                |&&from: &&usize| self.rank[from] > self.rank[block] && inside(from) && !self.dominates(block, from);
             until = until.max(self.predecessors[block].iter().filter(retreats).map(|&from| self.rank[from]).max());
             tangled[block] = Some(self.rank[block]) <= until;
         }

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use iced_x86::Mnemonic;
+
 use super::access::Scope;
 use super::listing::{Listing, filler_in, instructions_at};
 use super::op::{Flow, Op, STATUS_FLAGS, flow_of};
@@ -143,7 +145,10 @@ struct Outside {
 
 impl Outside {
     fn search(image: &Image, listing: &Listing, range: &Range<u64>) -> Self {
-        let mut pending: Vec<_> = listing.jumps_out().map(|(_, target)| target).collect();
+        let is_tail_call =
+            |jump: usize| listing.follows_epilogue(jump) && listing.ops[jump - 1].mnemonic() == Mnemonic::Pop;
+        let mut pending: Vec<_> =
+            listing.jumps_out().filter(|&(jump, _)| !is_tail_call(jump)).map(|(_, target)| target).collect();
         let (mut returns, mut seen, mut budget) = (Vec::new(), RangeSet::default(), COLD_SEARCH_LIMIT);
         while let Some(start) = pending.pop() {
             if range.contains(&start) {

@@ -118,6 +118,13 @@ impl Listing {
         index.checked_sub(1).filter(|&before| self.ops[before].falls_through() && self.following(before).is_some())
     }
 
+    /// True if the straight-line code before instruction `index` has just taken a frame down.
+    pub fn follows_epilogue(&self, index: usize) -> bool {
+        let straight = self.ops[..index].iter().rev().take(16).take_while(|op| op.flow == Flow::Next);
+        let last_move = straight.filter(|op| op.writes & 1 << RSP != 0).map(Op::mnemonic).next();
+        matches!(last_move, Some(Mnemonic::Pop | Mnemonic::Leave | Mnemonic::Add))
+    }
+
     /// The addresses that instruction `index` is known to jump to.
     pub fn targets(&self, index: usize) -> &[u64] {
         match &self.ops[index].flow {
@@ -213,6 +220,7 @@ fn arms_restartable_sequence(image: &Image, first: &Op, second: &Op) -> bool {
     first.mnemonic() == Mnemonic::Lea
         && second.stores
         && second.instruction.segment_prefix() == Register::FS
+        && (second.instruction.memory_displacement64() == 8 || second.instruction.memory_base() == Register::None)
         && second.register(1) == first.register(0)
         && first.rip_operand().is_some_and(is_descriptor)
 }

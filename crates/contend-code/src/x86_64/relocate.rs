@@ -15,6 +15,7 @@ pub const TRAP: u8 = 0xcc;
 /// A prefix that a direct call ignores. Linkers pad with it when they make a call through the GOT direct.
 pub const CALL_PADDING: u8 = 0x67;
 pub const JUMP_SIZE: u64 = 5;
+const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Label(usize);
@@ -55,6 +56,7 @@ pub struct Stub {
     bytes: Vec<u8>,
     fixups: Vec<Fixup>,
     labels: Vec<usize>,
+    slots: Vec<usize>,
     /// Calls to anywhere, as (start of the instruction, callee). Each callee has a slot behind the code.
     far_calls: Vec<(usize, u64)>,
     /// From which offset on the code stands for which of the program's instructions.
@@ -111,6 +113,13 @@ impl Stub {
         self.relative(&[0xff, 0x25], Place::Address(slot));
     }
 
+    /// Eight bytes that hold the address of the code behind them, which is a valid target for an indirect call.
+    pub fn slot_for_next(&mut self) {
+        self.slots.push(self.bytes.len());
+        self.raw(&[0; 8]);
+        self.raw(&ENDBR64);
+    }
+
     /// A call that is direct if `callee` turns out to be in reach.
     pub fn call(&mut self, callee: u64) {
         self.far_calls.push((self.bytes.len(), callee));
@@ -161,6 +170,9 @@ impl Stub {
                 Place::Label(label) => at(self.labels[label.0]),
             };
             bytes[fixup.field..][..4].copy_from_slice(&displacement(at(fixup.base), target)?);
+        }
+        for &slot in &self.slots {
+            bytes[slot..][..8].copy_from_slice(&at(slot + 8).to_le_bytes());
         }
         let callees = self.callees();
         for &(call, callee) in &self.far_calls {

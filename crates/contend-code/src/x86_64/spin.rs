@@ -7,7 +7,7 @@ use iced_x86::{InstructionInfoFactory, Mnemonic, Register};
 
 use super::function::Function;
 use super::listing::instructions_at;
-use super::op::{Flow, Op, RDI, is_filler};
+use super::op::{Flow, Op, RAX, RDI, is_filler};
 use super::provenance::{FLAGS, RETURNED, State, Touch, Tracker, Value, places};
 use crate::Image;
 
@@ -18,6 +18,8 @@ const MAX_WORDS: usize = 4;
 const SURROUNDINGS: usize = 20;
 /// A constant first argument up to this may be a time to sleep; a larger one is probably an address.
 const MAX_NAP: u64 = 100_000;
+/// `sched_yield` and `nanosleep`.
+const YIELDING_SYSTEM_CALLS: [u64; 2] = [24, 35];
 
 /// A busy-wait loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +35,7 @@ struct Pass<'a> {
     /// The block left for, and the state on the way there.
     exits: Vec<(Option<usize>, State)>,
     touches: Vec<(usize, &'a Op, Touch)>,
-    /// Calls, each with its first argument.
+    /// Calls with their first arguments, and system calls with their numbers.
     calls: Vec<(&'a Op, Value)>,
     uses_call_result: bool,
 }
@@ -46,6 +48,9 @@ pub fn recognise(image: &Image, function: &Function, cycle: usize) -> Option<Spi
         return None;
     }
     let pauses = body().any(|op| op.mnemonic() == Mnemonic::Pause);
+    if !pauses && body().any(|op| matches!(op.mnemonic(), Mnemonic::Div | Mnemonic::Idiv | Mnemonic::Mul)) {
+        return None;
+    }
     let judge = Judge { image, function, cycle, pauses };
     // The word may also be a local variable whose address another thread was given.
     judge.verdict(false).or_else(|| judge.verdict(true))
@@ -125,7 +130,9 @@ impl<'a> Judge<'a> {
                 for op in function.ops_of(block) {
                     if op.flow == Flow::Call {
                         pass.calls.push((op, state.0[RDI]));
-                    } else if op.mnemonic() != Mnemonic::Syscall {
+                    } else if op.mnemonic() == Mnemonic::Syscall {
+                        pass.calls.push((op, state.0[RAX]));
+                    } else {
                         pass.uses_call_result |= places(op.reads.into()).any(|place| state.0[place].from == RETURNED);
                     }
                     pass.touches.extend(tracker.run(op, &mut state).map(|touch| (block, op, touch)));
@@ -180,12 +187,11 @@ impl<'a> Judge<'a> {
 
     fn calls_only_yield(&self, pass: &Pass) -> bool {
         let yields = |&(call, argument): &(&Op, Value)| {
-            let function = self.function;
-            let block = function.listing.index_of(call.address()).map(|index| function.block_of(index));
-            let setup = block.map_or(&[][..], |block| function.ops_of(block)).iter();
-            let passes_argument =
-                setup.take_while(|op| op.address() < call.address()).any(|op| op.writes & 1 << RDI != 0);
-            (!passes_argument || (argument.is_constant() && argument.name <= MAX_NAP)) && self.may_idle(call)
+            if call.flow != Flow::Call {
+                return argument.is_constant() && YIELDING_SYSTEM_CALLS.contains(&argument.name);
+            }
+            let is_unset = argument.from != 0 && argument.from & !(1 << RDI | RETURNED) == 0 && !argument.polled;
+            (is_unset || (argument.is_constant() && argument.name <= MAX_NAP)) && self.may_idle(call)
         };
         pass.calls.is_empty() || (pass.calls.len() == 1 && !pass.uses_call_result && pass.calls.iter().all(yields))
     }

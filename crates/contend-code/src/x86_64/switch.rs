@@ -17,6 +17,8 @@ pub enum Duty {
     Replace,
     /// The instruction jumped or called, and the trampoline goes on to its target.
     Forward,
+    /// The instruction called through a slot, and now calls through ours. The trampoline goes on through the old one.
+    ForwardThroughSlot,
 }
 
 /// A one-byte change, and the long jump that it leads to.
@@ -63,7 +65,13 @@ impl Switch {
             }
         }
         if op.reached && (op.is_long_jump() || op.call_target().is_some()) {
-            switches.extend((0..4).rev().filter_map(|byte| finder.bend(byte)));
+            switches.extend((0..4).rev().filter_map(|byte| finder.bend(Duty::Forward, byte)));
+        } else if op.reached
+            && op.instruction.is_call_near_indirect()
+            && op.rip_operand().is_some()
+            && !op.is_thread_local()
+        {
+            switches.extend((0..4).rev().filter_map(|byte| finder.bend(Duty::ForwardThroughSlot, byte)));
         } else if op.reached && op.is_short_jump() {
             switches.extend((i8::MIN..=i8::MAX).filter_map(|distance| finder.bend_short(distance)));
         }
@@ -147,10 +155,10 @@ impl Finder<'_> {
     }
 
     /// One byte of a long displacement changes.
-    fn bend(&self, byte: usize) -> Option<Switch> {
+    fn bend(&self, duty: Duty, byte: usize) -> Option<Switch> {
         let field = self.op.end() - 4;
         Some(Switch {
-            duty: Duty::Forward,
+            duty,
             address: field + byte as u64,
             on: None,
             base: self.op.end(),

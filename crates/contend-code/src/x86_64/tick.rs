@@ -130,7 +130,9 @@ impl Planner<'_> {
         let listing = &self.function.listing;
         let op = &listing.ops[index];
         price += TAKEN_JUMP * (1 + u32::from(switch.hops));
-        if switch.duty == Duty::Forward {
+        if switch.duty == Duty::ForwardThroughSlot {
+            return Some(Offer { price: price + TAKEN_JUMP + SAVED_FLAGS, run: index..index + 1, switch });
+        } else if switch.duty == Duty::Forward {
             if let Flow::Branch(target) = op.flow {
                 let Target::Loop(cycle) = self.target else { return None };
                 let stays = |op| self.function.graph.is_in(self.function.block_of(op), cycle);
@@ -189,6 +191,10 @@ impl Planner<'_> {
         let on_edges = dead_point.is_none() && matches!(last.flow, Flow::Branch(_));
         if offer.switch.duty == Duty::Forward {
             count_and_go(&mut stub, first.instruction.near_branch64());
+        } else if offer.switch.duty == Duty::ForwardThroughSlot {
+            stub.slot_for_next();
+            slow_paths.push(stub.count_down(self.tick, true, first.address()));
+            stub.jump_through(first.rip_operand()?);
         } else if on_edges {
             self.copy(&mut stub, offer.run.start..offer.run.end - 1)?;
             stub.stand_for(last.address());
@@ -235,7 +241,7 @@ impl Planner<'_> {
         let stub = self.trampoline(offer)?;
         let (placed, relay) = if switch.is_unconstrained() {
             (space.fit(&stub, &[switch.long_jump().end])?, None)
-        } else if relay {
+        } else if relay && switch.duty != Duty::ForwardThroughSlot {
             let landing = landings.next()?;
             let placed = space.fit(&stub, &[origin, landing])?;
             let relay = Write { address: landing, bytes: jump_bytes(landing, placed.address)? };

@@ -149,9 +149,7 @@ impl Walk<'_> {
         for (index, depths) in std::mem::take(&mut self.jumps) {
             let listing = &mut *self.listing;
             let ops = &listing.ops;
-            let straight = ops[..index].iter().rev().take(16).take_while(|op| op.flow == Flow::Next);
-            let last_move = straight.filter(|op| op.writes & 1 << RSP != 0).map(Op::mnemonic).next();
-            let after_epilogue = matches!(last_move, Some(Mnemonic::Pop | Mnemonic::Leave | Mnemonic::Add));
+            let after_epilogue = listing.follows_epilogue(index);
             let stays = match depths.stack {
                 Some(0) if after_epilogue || ops[index].rip_operand().is_some() => false,
                 Some(0) if has_labels => {

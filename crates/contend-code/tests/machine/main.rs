@@ -1,0 +1,9 @@
+//! Tests on compiled code, which is loaded into this process, patched and run.
+
+mod accesses;
+mod calls;
+mod loops;
+mod noise;
+mod program;
+mod sqlite;
+mod ticks;
