@@ -8,6 +8,7 @@ mod address;
 mod binary;
 mod call_frames;
 mod compression;
+mod data;
 mod debug_search;
 mod demangle;
 mod dwarf;

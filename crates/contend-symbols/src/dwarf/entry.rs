@@ -30,6 +30,15 @@ impl<'a> Entry<'a> {
         self.raw.tag()
     }
 
+    pub fn has(&self, name: DwAt) -> bool {
+        self.raw.has_attr(name)
+    }
+
+    /// The attribute's expression, if that is a single operation.
+    pub fn operation(&self, name: DwAt) -> Option<gimli::Operation<Reader>> {
+        super::outline::sole_operation(self.raw.attr_value(name)?, self.unit.entries().encoding())
+    }
+
     pub fn number(&self, name: DwAt) -> Option<u64> {
         self.raw.attr(name)?.udata_value()
     }

@@ -44,7 +44,7 @@ impl DebugInfo {
     }
 
     /// The function at `address`, then the blocks and inlined calls that lead down to the address.
-    fn scopes_in<'a>(&'a self, unit: &'a Unit, address: u64) -> Vec<Entry<'a>> {
+    pub(super) fn scopes_in<'a>(&'a self, unit: &'a Unit, address: u64) -> Vec<Entry<'a>> {
         let function = unit.outline().functions.containing(address).next();
         let function = function.and_then(|(_, offset)| Entry::at(self, unit, *offset));
         let inner = |scope: &Entry<'a>| scope.children().find(|child| is_scope(child) && child.covers(address));
@@ -52,7 +52,7 @@ impl DebugInfo {
     }
 }
 
-pub(crate) fn is_scope(entry: &Entry<'_>) -> bool {
+fn is_scope(entry: &Entry<'_>) -> bool {
     matches!(
         entry.tag(),
         dw::DW_TAG_inlined_subroutine | dw::DW_TAG_lexical_block | dw::DW_TAG_try_block | dw::DW_TAG_catch_block

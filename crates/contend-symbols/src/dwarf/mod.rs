@@ -8,6 +8,7 @@ mod lines;
 mod outline;
 mod split;
 mod unit;
+mod variables;
 
 use std::convert::Infallible;
 use std::ops::Range;
@@ -37,6 +38,8 @@ pub struct DebugInfo {
     listed_ranges: RangeMap<usize>,
     /// The code of units that `.debug_aranges` omits, which by default is all that Clang compiles.
     unlisted_ranges: OnceLock<RangeMap<usize>>,
+    /// Where each unit's part of `.debug_addr` starts, sorted.
+    address_tables: OnceLock<Vec<(usize, usize)>>,
 }
 
 impl DebugInfo {
@@ -57,6 +60,7 @@ impl DebugInfo {
             path: path.into(),
             listed_ranges: listed_ranges(&units),
             unlisted_ranges: OnceLock::new(),
+            address_tables: OnceLock::new(),
             package: OnceLock::new(),
             supplement,
             units,

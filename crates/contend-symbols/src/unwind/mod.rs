@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use crate::call_frames::RowContext;
 use crate::{Binary, FileAddr};
+pub(crate) use rule::register_below_cfa;
 use rule::{Registers, Rule};
 
 /// The most frames that one walk yields.

@@ -154,6 +154,14 @@ impl Rule {
     }
 }
 
+/// How far below the canonical frame address `register` points at `address`, if the unwind table says.
+pub(crate) fn register_below_cfa(binary: &Binary, address: FileAddr, register: Register) -> Option<i64> {
+    match Rule::at(binary, address, &mut RowContext::new())?.cfa {
+        Cfa::Offset(base, offset) if base == register => Some(offset),
+        _ => None,
+    }
+}
+
 /// Signal frames, PLT entries and realigned stacks are described by small programs.
 fn evaluate(
     binary: &Binary,

@@ -1,0 +1,37 @@
+//! Paths to the local variables in a stack frame.
+
+use gimli::{Operation, constants as dw};
+
+use super::path::{descend, spell};
+use super::types::Type;
+use crate::dwarf::Entry;
+use crate::unwind::register_below_cfa;
+use crate::{DebugInfo, FileAddr};
+
+impl DebugInfo {
+    /// The path to the local at `offset_from_cfa` (usually negative) in the frame of the function at `pc`.
+    ///
+    /// [`crate::Unwinder::unwind_frames`] gives both. Only variables in scope at `pc` count, since slots are reused.
+    pub fn stack_path(&self, pc: FileAddr, offset_from_cfa: i64) -> Option<String> {
+        let scopes = self.scopes_at(pc);
+        let from_register = |register, offset: i64| offset.checked_sub(register_below_cfa(&self.binary, pc, register)?);
+        let frame_base = match scopes.first()?.operation(dw::DW_AT_frame_base) {
+            Some(Operation::CallFrameCFA) => Some(0),
+            Some(Operation::Register { register }) => from_register(register, 0),
+            Some(Operation::RegisterOffset { register, offset, .. }) => from_register(register, offset),
+            _ => None,
+        };
+        let path_in = |variable: Entry<'_>| {
+            let start = match variable.operation(dw::DW_AT_location)? {
+                Operation::FrameOffset { offset } => frame_base?.checked_add(offset)?,
+                Operation::RegisterOffset { register, offset, .. } => from_register(register, offset)?,
+                _ => return None,
+            };
+            let offset = u64::try_from(offset_from_cfa.checked_sub(start)?).ok()?;
+            let of_type = Type::of(&variable).filter(|of_type| of_type.size().is_some_and(|size| offset < size))?;
+            Some(spell(&variable.name()?, &descend(of_type, offset, |_| false).steps))
+        };
+        // Outermost first: an inlined callee's parameter can occupy the very slot of the user's variable.
+        scopes.iter().flat_map(Entry::locals).find_map(path_in)
+    }
+}
