@@ -18,7 +18,7 @@ pub struct Program {
 pub fn have(tool: &str) -> bool {
     let found = Command::new(tool).arg("--version").output().is_ok();
     if !found {
-        writeln!(std::io::stderr(), "SKIPPED: {tool} is not installed").unwrap();
+        let _ = writeln!(std::io::stderr(), "SKIPPED: {tool} is not installed");
     }
     found
 }
