@@ -2,9 +2,10 @@
 //!
 //! A function is probed completely or not at all.
 
-use super::listing::{Listing, filler_in};
+use super::listing::Listing;
 use super::module::{Body, Module, Whole};
 use super::op::{Flow, is_filler};
+use super::padding::filler_in;
 use super::rewrite::{Probe, Rewrite};
 use crate::{Image, Skip, Space, Write};
 
@@ -17,7 +18,8 @@ pub struct CallHandlers {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CallPlan {
-    /// Trampolines come before the code that jumps to them.
+    /// Trampolines come before the code that jumps to them. Writes to code include the image's own bytes between
+    /// nearby patches, so the running code must equal the image.
     pub writes: Vec<Write>,
     pub skipped: Vec<(usize, Skip)>,
 }

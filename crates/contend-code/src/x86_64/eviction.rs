@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::listing::Listing;
-use super::op::Flow;
+
 use super::relocate::JUMP_SIZE;
 use crate::Space;
 use crate::range_set::RangeSet;
@@ -230,11 +230,8 @@ impl<'a> Eviction<'a> {
                 .is_some_and(|next| this.attempt(|this| this.take(next) && this.seal(next) && this.settle(index, need)))
         };
         // Behind an exit lies another path, which should not pay for this one.
-        if matches!(self.listing.ops[index].flow, Flow::Next | Flow::Branch(_)) {
-            forwards(self) || backwards(self)
-        } else {
-            backwards(self) || forwards(self)
-        }
+        let is_exit = !self.listing.ops[index].falls_through();
+        (is_exit && backwards(self)) || forwards(self) || (!is_exit && backwards(self))
     }
 
     /// Moves all that leads to instruction `index`, so that it is no door.

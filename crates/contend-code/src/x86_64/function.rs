@@ -6,8 +6,9 @@ use std::sync::OnceLock;
 use iced_x86::Mnemonic;
 
 use super::access::Scope;
-use super::listing::{Listing, filler_in, instructions_at};
+use super::listing::{Listing, instructions_at};
 use super::op::{Flow, Op, STATUS_FLAGS, flow_of};
+use super::padding::{dead_filler_before, filler_in};
 use super::spin::{self, Spin};
 use crate::graph::Graph;
 use crate::range_set::RangeSet;
@@ -37,7 +38,7 @@ pub struct Function {
     /// The instructions of each block. Calls do not end a block.
     pub(super) blocks: Vec<Range<usize>>,
     pub(super) graph: Graph,
-    /// Bytes in or behind the function that nothing runs.
+    /// Bytes in or beside the function that nothing runs.
     pub(super) padding: RangeSet,
     /// One for each loop, and a last one for the whole function.
     pub(super) scopes: Vec<OnceLock<Scope>>,
@@ -59,6 +60,9 @@ impl Function {
                 padding.insert(filler);
             }
         }
+        let before = dead_filler_before(image, range.start);
+        padding
+            .insert(before.filter(|before| !listing.jumps_out().any(|(_, to)| before.contains(&to))).unwrap_or(0..0));
         let blocks = split(&listing);
         let successors = (0..blocks.len()).map(|block| successors(&listing, &blocks, block)).collect();
         let roots = (0..blocks.len()).filter(|&block| listing.ops[blocks[block].start].reached);

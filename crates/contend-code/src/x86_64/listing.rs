@@ -13,7 +13,6 @@ use crate::{Image, Skip};
 
 /// No user address is higher, which leaves room for sums of addresses and displacements.
 const ADDRESS_LIMIT: u64 = 1 << 62;
-const FUNCTION_ALIGNMENT: u64 = 16;
 
 #[derive(Clone, Debug)]
 pub struct Listing {
@@ -38,20 +37,6 @@ pub fn decoder(bytes: &[u8], address: u64) -> Decoder<'_> {
 /// The instructions from `address` on, as far as they decode.
 pub fn instructions_at<'a>(image: &Image<'a>, address: u64) -> impl Iterator<Item = Instruction> + use<'a> {
     decoder(image.tail(address), address).into_iter().take_while(|instruction| !instruction.is_invalid())
-}
-
-/// The filler at the start of `gap`, which runs from the end of one function to the next known one.
-pub fn filler_in(image: &Image, gap: Range<u64>) -> Range<u64> {
-    let reach = |limit: u64| {
-        let filler = instructions_at(image, gap.start).take_while(|next| is_filler(next) && next.next_ip() <= limit);
-        filler.take(64).last().map_or(gap.start, |last| last.next_ip())
-    };
-    // Code that nobody told us of may begin with no-ops, but not before the next boundary.
-    let end = match reach(gap.end) {
-        end if end == gap.end => end,
-        _ => reach(gap.end.min(gap.start.next_multiple_of(FUNCTION_ALIGNMENT))),
-    };
-    gap.start..end
 }
 
 impl Listing {

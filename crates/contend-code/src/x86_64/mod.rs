@@ -8,6 +8,7 @@ mod jump_table;
 mod listing;
 mod module;
 mod op;
+mod padding;
 mod provenance;
 mod registers;
 mod relocate;

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use super::listing::{Listing, decoder, filler_in};
+use iced_x86::{Instruction, Mnemonic, OpKind};
+
+use super::listing::{Listing, decoder};
+use super::padding::filler_in;
 use crate::range_set::RangeSet;
 use crate::{Image, Skip};
-use iced_x86::{Instruction, Mnemonic, OpKind};
 
 /// A longer stretch between two functions is another section, and not code that lacks a description.
 const MAX_GAP: u64 = 1 << 16;
@@ -23,7 +25,7 @@ pub struct Body {
 pub struct Module<'a> {
     image: &'a Image<'a>,
     bodies: &'a [Body],
-    /// (target, source) wherever code names an address outside its own body, other than the start of a function. Sorted.
+    /// Sorted (target, source) pairs: code that names an address outside its own body, other than a function's start.
     crossings: Vec<(u64, u64)>,
 }
 

@@ -1,6 +1,6 @@
 //! The instruction sequences of probes, and their placement in a zone.
 //!
-//! Nothing is stored within the red zone or below the stack pointer, so a signal may arrive between any two instructions.
+//! Nothing is stored in the red zone or below the stack pointer, so a signal may arrive at any instruction.
 
 use super::relocate::{Condition, Label, Place, Stub, TRAP};
 use crate::space::TRAMPOLINE_ALIGNMENT;
