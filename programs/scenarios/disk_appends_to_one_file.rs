@@ -19,7 +19,7 @@ fn main() {
     std::thread::scope(|scope| {
         for name in names {
             let log = File::options().create(true).append(true).open(name).unwrap();
-            scope.spawn(move || (0..400_000).for_each(|_| append_record(&log, &[b'x'; 32])));
+            scope.spawn(move || (0..600_000).for_each(|_| append_record(&log, &[b'x'; 32])));
         }
     });
     for name in names {

@@ -19,13 +19,13 @@ NAMED static void read_index_page(char *page, long number) {
 
 static void *look_up_keys(void *index) {
     char *page = aligned_buffer(PAGE);
-    for (long key = 0; key < 11000; key++) read_index_page(page, key * 37 % INDEX_PAGES);
+    for (long key = 0; key < 7000; key++) read_index_page(page, key * 37 % INDEX_PAGES);
     return index;
 }
 
 NAMED static void *scan_table(void *index) {
     char *rows = aligned_buffer(TABLE_BYTES);
-    for (int pass = 0; pass < 250; pass++) CHECK(pread(table_file, rows, TABLE_BYTES, 0) == TABLE_BYTES);
+    for (int pass = 0; pass < 150; pass++) CHECK(pread(table_file, rows, TABLE_BYTES, 0) == TABLE_BYTES);
     return index;
 }
 

@@ -13,7 +13,7 @@ static struct traffic {
     volatile long sent[4];
 } traffic[2];
 static bool slow;
-enum { BURST = 2000, BURSTS = 60000 };
+enum { BURST = 2000, BURSTS = 95000 };
 
 NAMED static uint64_t count_received(struct traffic *totals, uint64_t packet) {
     for (int i = 0; i < BURST; i++) {

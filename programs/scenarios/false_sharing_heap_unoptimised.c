@@ -23,7 +23,7 @@ static struct sums *allocate_sums(void) {
 
 static void *fit_line(void *index) {
     struct sums *mine = &sums[(long)index * stride];
-    for (long point = 0; point < 120000000; point++) {
+    for (long point = 0; point < 170000000; point++) {
         long x = point & 255, y = point * 3 & 255;
         mine->x += x;
         mine->y += y;

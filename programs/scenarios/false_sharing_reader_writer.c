@@ -13,7 +13,7 @@ static struct mixer {
     long frames;
 } mixer[2] = {{.gain = 3}};
 static bool slow;
-enum { BLOCK = 1000, BLOCKS = 35000 };
+enum { BLOCK = 1000, BLOCKS = 50000 };
 
 NAMED static uint64_t apply_gain(const struct mixer *settings, uint64_t sample) {
     for (int i = 0; i < BLOCK; i++) sample = spin_work(sample + settings->gain, 8);
@@ -21,7 +21,7 @@ NAMED static uint64_t apply_gain(const struct mixer *settings, uint64_t sample) 
 }
 
 NAMED static void count_frames(struct mixer *counts) {
-    for (int i = 0; i < BLOCK; i++) spin_work(__atomic_add_fetch(&counts->frames, 1, __ATOMIC_RELAXED), 8);
+    for (int i = 0; i < BLOCK; i++) spin_work(__atomic_add_fetch(&counts->frames, 1, __ATOMIC_RELAXED), 12);
 }
 
 static void *reader(void *index) {
@@ -31,7 +31,7 @@ static void *reader(void *index) {
 }
 
 static void *writer(void *index) {
-    for (int i = 0; i < BLOCKS; i++) count_frames(&mixer[slow ? 0 : 1]);
+    for (int i = 0; i < BLOCKS * 3 / 2; i++) count_frames(&mixer[slow ? 0 : 1]);
     return index;
 }
 

@@ -22,7 +22,7 @@ int main(int argc, char **argv) {
     alignas(128) std::atomic<long> tallies[32] = {};
     auto throw_darts = [&](int slot) {
         uint64_t dart = slot;
-        for (int round = 0; round < 40000; round++) dart = count_hits(tallies[slot], dart);
+        for (int round = 0; round < 65000; round++) dart = count_hits(tallies[slot], dart);
     };
     std::thread first(throw_darts, 0), second(throw_darts, is_slow(argc, argv) ? 1 : 16);
     first.join();

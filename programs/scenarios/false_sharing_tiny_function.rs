@@ -19,7 +19,7 @@ fn bump(count: &AtomicU64) {
 
 #[inline(never)]
 fn serve(slot: usize) {
-    for _ in 0..50_000_000 {
+    for _ in 0..70_000_000 {
         bump(&REQUESTS.0[slot]);
     }
 }

@@ -15,7 +15,7 @@ NAMED static uint64_t relax_rows(uint64_t residual, int count) { return spin_wor
 
 NAMED static void *run_steps(void *index) {
     uint64_t residual = 1;
-    for (int step = 0; step < 45; step++) {
+    for (int step = 0; step < 55; step++) {
         residual = relax_rows(residual, rows[(long)index]);
         pthread_barrier_wait(&step_barrier);
     }

@@ -20,7 +20,7 @@ enum { ROWS = 400 };
 NAMED static uint64_t eliminate_row(long row) { return spin_work(row, row * row); }
 
 NAMED static void factorise(int chunk) {
-    for (int pass = 0; pass < 42; pass++) {
+    for (int pass = 0; pass < 50; pass++) {
 #pragma omp parallel for num_threads(2) schedule(static, chunk)
         for (int row = 0; row < ROWS; row++) eliminate_row(row);
     }

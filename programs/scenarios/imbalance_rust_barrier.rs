@@ -18,7 +18,7 @@ fn breed(genome: u64, offspring: u64) -> u64 {
 
 #[inline(never)]
 fn evolve(island: usize, shares: [u64; 2]) {
-    for generation in 0..44 {
+    for generation in 0..54 {
         black_box(breed(black_box(1), shares[(generation + island) % 2]));
         GENERATION.wait();
     }

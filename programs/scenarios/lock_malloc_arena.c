@@ -18,7 +18,7 @@ NAMED static void build_message(uint64_t seed) {
 }
 
 static void *worker(void *index) {
-    for (int message = 0; message < 160000; message++) build_message((long)index + message);
+    for (int message = 0; message < 400000; message++) build_message((long)index + message);
     return NULL;
 }
 

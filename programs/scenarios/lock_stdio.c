@@ -21,7 +21,7 @@ NAMED static void log_reading(FILE *log, int sensor, double value) {
 }
 
 static void *worker(void *index) {
-    for (int i = 0; i < 1000000; i++) log_reading(logs[(long)index], i, i / 7.0);
+    for (int i = 0; i < 750000; i++) log_reading(logs[(long)index], i, i / 7.0);
     return NULL;
 }
 

@@ -18,7 +18,7 @@ NAMED static void publish_metric(int socket) {
 
 static void *publisher(void *index) {
     struct connection connection = connections[(long)index];
-    for (int batch = 0; batch < 3000; batch++) {
+    for (int batch = 0; batch < 1200; batch++) {
         for (int i = 0; i < 500; i++) publish_metric(connection.client);
         // The senders discard what has arrived, since a reading thread would compete with them for a CPU.
         static char discarded[1 << 20];

@@ -23,12 +23,12 @@ NAMED static void remap_segment(void) {
 }
 
 static void *filler(void *index) {
-    for (int pass = 0; pass < 400; pass++) fill_arena();
+    for (int pass = 0; pass < 240; pass++) fill_arena();
     return index;
 }
 
 static void *mapper(void *index) {
-    for (int pass = 0; pass < 15000; pass++) remap_segment();
+    for (int pass = 0; pass < 4500; pass++) remap_segment();
     return index;
 }
 

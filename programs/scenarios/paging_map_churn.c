@@ -18,7 +18,7 @@ NAMED static void handle_request(void) {
 }
 
 static void *worker(void *index) {
-    for (int request = 0; request < 40000; request++) handle_request();
+    for (int request = 0; request < 22000; request++) handle_request();
     return index;
 }
 

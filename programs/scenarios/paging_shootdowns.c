@@ -11,6 +11,11 @@
 #include <sys/mman.h>
 
 enum { PAGE = 4096 };
+#ifdef DISCARD
+enum { RECYCLES = 125000 };
+#else
+enum { RECYCLES = 200000 };
+#endif
 
 NAMED static void recycle_page(char *page) {
     *(volatile char *)page = 1;
@@ -26,7 +31,7 @@ NAMED static uint64_t crunch(uint64_t state) { return spin_work(state, 50000); }
 static void *recycler(void *index) {
     char *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(page != MAP_FAILED);
-    for (int i = 0; i < 200000; i++) recycle_page(page);
+    for (int i = 0; i < RECYCLES; i++) recycle_page(page);
     return index;
 }
 

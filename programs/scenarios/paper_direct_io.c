@@ -25,7 +25,7 @@ NAMED static void read_extent(int file, char *buffer, long bytes) {
 static void *worker(void *index) {
     char *buffer = aligned_buffer(FILE_BYTES);
     uint64_t state = 1;
-    for (long round = 500000000 / (delay + 200000); round > 0; round--) {
+    for (long round = 320000000 / (delay + 200000); round > 0; round--) {
         state = spin_work(state, delay);
         long pages = EXTENT_PAGES;
 #ifdef VARYING

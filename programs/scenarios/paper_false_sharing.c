@@ -23,7 +23,7 @@ NAMED static void increment_slot(long *slot, long times, long pause) {
 static void *worker(void *index) {
     long *slot = &slots[(long)index * (slow ? 1 : 16)];
     uint64_t state = 1;
-    for (long round = 300000000 / BATCH / (delay + 6); round > 0; round--) {
+    for (long round = 600000000 / BATCH / (delay + 6); round > 0; round--) {
         long times = BATCH;
 #ifdef VARYING
         times = input_size(&state, times);

@@ -31,7 +31,7 @@ fn main() {
     let second = if slow { first.clone() } else { load_dictionary() };
     std::thread::scope(|scope| {
         for dictionary in [first, second] {
-            scope.spawn(move || black_box((0..40_000).map(|sentence| translate(&dictionary, sentence)).sum::<u64>()));
+            scope.spawn(move || black_box((0..70_000).map(|sentence| translate(&dictionary, sentence)).sum::<u64>()));
         }
     });
 }

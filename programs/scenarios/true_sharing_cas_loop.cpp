@@ -25,7 +25,7 @@ NAMED static uint64_t add_energy(std::atomic<double> &total, uint64_t particle) 
 
 static void integrate(Energy *energy) {
     uint64_t particle = 1;
-    for (int cell = 0; cell < 50000; cell++) particle = add_energy(energy->total, particle);
+    for (int cell = 0; cell < 90000; cell++) particle = add_energy(energy->total, particle);
 }
 
 int main(int argc, char **argv) {

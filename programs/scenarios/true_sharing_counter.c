@@ -24,7 +24,7 @@ NAMED static uint64_t scan_block(atomic_long *count, uint64_t word) {
 
 static void *worker(void *index) {
     uint64_t word = 1;
-    for (int block = 0; block < 80000; block++) word = scan_block(&matches[slow ? 0 : (long)index].count, word);
+    for (int block = 0; block < 140000; block++) word = scan_block(&matches[slow ? 0 : (long)index].count, word);
     return NULL;
 }
 

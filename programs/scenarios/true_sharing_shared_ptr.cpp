@@ -23,7 +23,7 @@ NAMED __attribute__((flatten)) static void handle_requests(const std::shared_ptr
 }
 
 static void serve(std::shared_ptr<Config> config) {
-    for (int batch = 0; batch < 40000; batch++) handle_requests(config);
+    for (int batch = 0; batch < 55000; batch++) handle_requests(config);
 }
 
 int main(int argc, char **argv) {
