@@ -29,8 +29,8 @@ FUNCTION(has_cold_part, "xor %eax, %eax; .Lagain: inc %eax; dec %edi; jnz the_co
 FUNCTION(the_cold_part, "inc %eax; jmp .Lagain");
 FUNCTION(has_jump_table, "xor %eax, %eax; .Lcase0: inc %eax; .Lcase1: inc %eax; .Lcase2: dec %edi; js 1f\n"
                          "lea .Ltable(%rip), %rdx; movslq (%rdx, %rdi, 4), %rcx; add %rdx, %rcx; jmp *%rcx; 1: ret\n"
-                         ".pushsection .rodata; .Ltable: .long .Lcase0 - .Ltable, .Lcase1 - .Ltable, .Lcase2 - .Ltable\n"
-                         ".popsection");
+                         ".pushsection .rodata\n"
+                         ".Ltable: .long .Lcase0 - .Ltable, .Lcase1 - .Ltable, .Lcase2 - .Ltable; .popsection");
 
 static void call_each(void) {
     one_byte(0);

@@ -25,8 +25,10 @@ static void *play(void *side) {
         clock_gettime(CLOCK, &deadline);
         deadline.tv_sec += 30;
         pthread_mutex_lock(&mutex);
-        while (turn != (long)side)
-            CHECK((side ? pthread_cond_wait(&changed, &mutex) : pthread_cond_timedwait(&changed, &mutex, &deadline)) == 0);
+        while (turn != (long)side) {
+            if (side) CHECK(pthread_cond_wait(&changed, &mutex) == 0);
+            else CHECK(pthread_cond_timedwait(&changed, &mutex, &deadline) == 0);
+        }
         spin_work(1, 20000);
         turn = !turn;
         CHECK((side ? pthread_cond_signal(&changed) : pthread_cond_broadcast(&changed)) == 0);

@@ -3,7 +3,7 @@
 // library: libsibling.so -DSIBLING
 // library: libmiddle.so -Wl,--enable-new-dtags,-rpath,$ORIGIN/siblings
 // build: -lmiddle -fno-builtin
-// wrapper: mkdir siblings; cp "${1%/*}/libsibling.so" siblings; cp "${1%/*}/libmiddle.so" .; LD_LIBRARY_PATH=. exec "$@"
+// wrapper: cp "${1%/*}"/*.so .; mkdir siblings; mv libsibling.so siblings; LD_LIBRARY_PATH=. exec "$@"
 #include "announce.h"
 #include "run_hot.h"
 #include <dlfcn.h>

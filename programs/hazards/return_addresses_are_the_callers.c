@@ -5,7 +5,9 @@
 
 extern char __start_callers[], __stop_callers[];
 
-static bool is_in_caller(void *address) { return (char *)address >= __start_callers && (char *)address < __stop_callers; }
+static bool is_in_caller(void *address) {
+    return (char *)address >= __start_callers && (char *)address < __stop_callers;
+}
 
 NAMED static void look_up(void) {
     void *frames[4];
