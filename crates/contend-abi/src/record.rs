@@ -3,6 +3,9 @@
 /// The most stack words that follow a [`Record::Stack`].
 pub const STACK_WORDS: usize = 384;
 
+/// The site under which a thread sends its stack as it starts another, which may use its local variables.
+pub const SPAWN_SITE: u32 = 1;
+
 /// The family of a hooked call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {

@@ -104,7 +104,7 @@ fn hold_at(plan: &Plan, now: u64) {
     while time < end && time >= now {
         // A sleep overshoots by the timer slack.
         match clock::microseconds(end - time).saturating_sub(80) {
-            sleep @ 1.. if matches!(role, Role::Thread(_)) => kernel::sleep(sleep),
+            sleep @ 200.. if matches!(role, Role::Thread(_)) => kernel::sleep(sleep),
             _ => (0..4).for_each(|_| core::hint::spin_loop()),
         }
         time = clock::now();

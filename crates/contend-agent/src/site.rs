@@ -61,7 +61,11 @@ impl Caller {
     }
 
     pub fn send(&self, thread: &Thread, most_words: usize) {
-        let (site, sp) = (self.site(), self.sp + 8);
+        self.send_as(self.site(), thread, most_words);
+    }
+
+    pub fn send_as(&self, site: u32, thread: &Thread, most_words: usize) {
+        let sp = self.sp + 8;
         let record = Record::Stack {
             site,
             callee: self.callee.address() as u64,

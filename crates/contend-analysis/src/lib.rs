@@ -1,0 +1,52 @@
+//! Events in, findings out. No I/O happens here.
+//!
+//! The events stream once through [`tally`], which keeps bounded summaries. Names arrive last, so all judging waits for
+//! the end: each module of [`cause`] turns the summaries into losses, and [`ranking`] predicts what each fix would gain.
+
+mod account;
+mod blocks;
+mod catalog;
+mod cause;
+mod ranking;
+mod replay;
+mod report;
+mod site;
+mod solo_score;
+mod statistics;
+mod tally;
+
+use contend_trace::{Damage, Item};
+
+pub use report::{
+    Account, Block, BlockKind, Blocked, Cause, Context, Culprit, Detail, Finding, Place, Recording, Report, duration,
+};
+pub use statistics::quantile;
+
+#[derive(Default)]
+pub struct Analysis {
+    tally: tally::Tally,
+}
+
+impl Analysis {
+    /// Takes the next item of the super-trace.
+    pub fn take(&mut self, item: Item) {
+        self.tally.take(item);
+    }
+
+    pub fn finish(mut self, damage: Damage) -> Report {
+        self.tally.finish();
+        let evidence = cause::Evidence::new(&self.tally);
+        let losses = cause::losses(&evidence);
+        let threads = account::accounts(&evidence, &losses);
+        let (findings, not_worth_fixing) = ranking::rank(&evidence, losses);
+        let blocks = blocks::blocks(&evidence, &findings);
+        Report {
+            version: 1,
+            recording: self.tally.recording(damage, &evidence),
+            findings,
+            not_worth_fixing,
+            blocks,
+            threads,
+        }
+    }
+}

@@ -1,1 +1,59 @@
+//! Launches or attaches to a program, observes it within a budget, and writes the trace.
+//!
+//! One thread does everything, in rounds of a few milliseconds: see [`recorder`]. Whatever cannot be observed becomes
+//! a line in the recording that says why, and the rest goes on.
 
+mod agent;
+mod attach;
+mod budget;
+mod data;
+mod error;
+mod experiment;
+mod host;
+mod kernel_stream;
+mod launch;
+mod looks;
+mod names;
+mod output;
+mod perf;
+mod probes;
+mod program;
+mod recorder;
+mod samples;
+mod scene;
+mod signals;
+mod sink;
+mod threads;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+pub use error::Error;
+pub use host::checkup::{Check, checkup};
+pub use perf::record::parse as parse_perf_record;
+pub use recorder::record;
+
+pub enum Target {
+    Command { program: OsString, arguments: Vec<OsString> },
+    Process(u32),
+}
+
+pub struct Options {
+    pub target: Target,
+    pub output: PathBuf,
+    /// The most that observing may lengthen the run, as a share of it. Whole-call probes are exempt.
+    pub budget: f64,
+    /// Globs of functions whose every call is recorded.
+    pub probes: Vec<String>,
+    pub solo: bool,
+    pub duration: Option<Duration>,
+}
+
+pub struct Outcome {
+    /// None for a process that was attached to.
+    pub status: Option<ExitStatus>,
+    /// Why the recording stops short, if it does.
+    pub write_failure: Option<std::io::Error>,
+}

@@ -123,6 +123,10 @@ impl Binary {
         FileAddr::range(start.unwrap_or(0)..end.unwrap_or(0))
     }
 
+    pub fn has_section(&self, name: &str) -> bool {
+        self.elf.section(name).is_some()
+    }
+
     /// True if `address` is in an executable segment.
     pub fn is_code(&self, address: FileAddr) -> bool {
         self.elf.loads().any(|segment| segment.is_executable && segment.addresses.contains(&address.0))

@@ -27,6 +27,8 @@ pub enum Definition {
         is_complete: bool,
     },
     Block(BlockId, Block),
+    /// Why a block could not be probed safely.
+    Skipped(BlockId, String),
     File(FileId, File),
     Datum(Datum),
     /// What could not be observed, why, and the remedy.

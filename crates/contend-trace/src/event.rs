@@ -128,7 +128,9 @@ pub enum Blockage {
     },
     Map,
     Fault,
-    /// A sleep, a poll, a child process, or anything else outside the program.
+    /// For a connection or a ready descriptor: the way a server waits for work.
+    Poll,
+    /// A sleep, a child process, or anything else.
     Other,
 }
 

@@ -8,6 +8,7 @@ mod chunk;
 mod definition;
 mod event;
 mod reader;
+mod runtime;
 mod units;
 mod varint;
 mod writer;
@@ -22,5 +23,6 @@ pub use event::{
     Access, Blockage, Class, Event, Experiment, Sample, Soloist, Source, Spin, Strip, Usage, Wait, Wake, What,
 };
 pub use reader::{Damage, Item, ReadError, Reader};
+pub use runtime::is_runtime_library;
 pub use units::{BlockId, CacheLine, Cpu, FileId, LocationId, ModuleId, Nanos, Pid, RuntimeAddr, StackId, Tid};
 pub use writer::Writer;

@@ -47,11 +47,12 @@ global_asm!(
 // The compiler's own calls to these must not reach libc, whose versions use wide vector registers and may be probed.
 #[cfg(preload)]
 global_asm!(
-    ".globl memcpy, memset, memcmp, bcmp, rust_eh_personality",
-    ".hidden memcpy, memset, memcmp, bcmp, rust_eh_personality",
+    ".globl memcpy, memset, memcmp, bcmp, strlen, rust_eh_personality",
+    ".hidden memcpy, memset, memcmp, bcmp, strlen, rust_eh_personality",
     "memcpy: mov rax, rdi; mov rcx, rdx; rep movsb; ret",
     "memset: mov r8, rdi; mov eax, esi; mov rcx, rdx; rep stosb; mov rax, r8; ret",
     "memcmp: bcmp: xor eax, eax; mov rcx, rdx; repe cmpsb; seta al; sbb eax, 0; ret",
+    "strlen: mov rax, -1; 2: inc rax; cmp byte ptr [rdi + rax], 0; jne 2b; ret",
     "rust_eh_personality: mov eax, 8; ret",
 );
 

@@ -2,17 +2,21 @@
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use contend_abi::Class;
+use contend_abi::{Class, SPAWN_SITE, STACK_WORDS};
 
+use crate::site::spend;
 use crate::wait::Wait;
 use crate::{arch, process, thread, zones};
 
 hooks! {
-    fn pthread_create[_](handle, attributes, routine, argument) {
+    fn pthread_create[caller](handle, attributes, routine, argument) {
         let parent = thread::current().map_or(0, |parent| parent.tid.load(Relaxed));
         if process::session().is_some() && process::become_threaded() {
             thread::watch_for_ends();
             zones::reserve();
+        }
+        if let Some(parent) = thread::current().filter(|parent| spend(&parent.stack_allowance, -8)) {
+            thread::exclusively(parent, || caller.send_as(SPAWN_SITE, parent, STACK_WORDS));
         }
         let claimed = thread::claim(parent).and_then(|slot| Some((slot, process::session()?.thread(slot)?)));
         let Some((slot, (state, child))) = claimed else { return pthread_create(handle, attributes, routine, argument) };

@@ -100,7 +100,7 @@ impl Unwinder {
     }
 
     /// Like [`Unwinder::unwind`], with each frame's canonical frame address: the caller's stack pointer before the
-    /// call. A last frame for which that is unknown is left out.
+    /// call. It is zero for a last frame whose size is unknown.
     pub fn unwind_frames(
         &self,
         cache: &mut UnwindCache,
@@ -109,7 +109,7 @@ impl Unwinder {
         out: &mut Vec<(u64, u64)>,
     ) -> bool {
         out.clear();
-        self.walk(cache, start, read, |address, cfa| out.extend(cfa.map(|cfa| (address, cfa))))
+        self.walk(cache, start, read, |address, cfa| out.push((address, cfa.unwrap_or(0))))
     }
 
     fn walk(

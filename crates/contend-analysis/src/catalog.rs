@@ -1,0 +1,85 @@
+//! The recording's definitions, by id.
+
+use contend_trace::{
+    Block, BlockId, Datum, Definition, File, FileId, Location, LocationId, Machine, ModuleId, Pid, RuntimeAddr,
+    SourceFrame, StackId, Summary,
+};
+use rustc_hash::FxHashMap;
+
+/// No stack that Contend records is deeper.
+const MOST_FRAMES: usize = 256;
+
+pub struct Module {
+    pub name: String,
+    pub is_runtime: bool,
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    pub program: Option<String>,
+    pub machine: Machine,
+    pub modules: FxHashMap<ModuleId, Module>,
+    pub locations: FxHashMap<LocationId, Location>,
+    pub symbols: FxHashMap<LocationId, Vec<SourceFrame>>,
+    stacks: FxHashMap<StackId, (Vec<LocationId>, bool)>,
+    pub blocks: FxHashMap<BlockId, Block>,
+    pub skipped: Vec<(BlockId, String)>,
+    pub files: FxHashMap<FileId, File>,
+    pub data: FxHashMap<(Pid, RuntimeAddr), Datum>,
+    pub missing: Vec<String>,
+    pub summary: Option<Summary>,
+}
+
+impl Catalog {
+    pub fn define(&mut self, definition: Definition) {
+        match definition {
+            Definition::Program(name) => self.program = Some(name),
+            Definition::Machine(machine) => self.machine = machine,
+            Definition::Module { id, path, .. } => {
+                let name = path.rsplit('/').next().unwrap_or_default().to_owned();
+                self.modules.insert(id, Module { is_runtime: contend_trace::is_runtime_library(&name), name });
+            }
+            Definition::Location(id, location) => _ = self.locations.insert(id, location),
+            Definition::Symbol(id, mut frames) => {
+                frames.drain(..frames.len().saturating_sub(MOST_FRAMES));
+                self.symbols.insert(id, frames);
+            }
+            Definition::Stack { id, mut locations, is_complete } => {
+                locations.truncate(MOST_FRAMES);
+                self.stacks.insert(id, (locations, is_complete));
+            }
+            Definition::Block(id, block) => _ = self.blocks.insert(id, block),
+            Definition::Skipped(id, reason) => self.skipped.push((id, reason)),
+            Definition::File(id, file) => _ = self.files.insert(id, file),
+            Definition::Datum(datum) => _ = self.data.insert((datum.pid, datum.address), datum),
+            Definition::Missing(line) => self.missing.push(line),
+            Definition::Summary(summary) => self.summary = Some(summary),
+        }
+    }
+
+    /// Innermost first.
+    pub fn stack(&self, id: StackId) -> &[LocationId] {
+        self.stacks.get(&id).map_or(&[], |(locations, _)| locations)
+    }
+
+    pub fn is_complete(&self, id: StackId) -> bool {
+        self.stacks.get(&id).is_some_and(|(_, is_complete)| *is_complete)
+    }
+
+    pub fn module_of(&self, location: LocationId) -> Option<&Module> {
+        self.modules.get(&self.locations.get(&location)?.module?)
+    }
+
+    pub fn frames(&self, location: LocationId) -> &[SourceFrame] {
+        self.symbols.get(&location).map_or(&[], Vec::as_slice)
+    }
+
+    /// The file that a wait's object stands for.
+    pub fn file(&self, object: u64) -> Option<&File> {
+        self.files.get(&FileId(object as u32))
+    }
+
+    pub fn cpus(&self) -> usize {
+        self.machine.processors.len().max(1)
+    }
+}

@@ -1,0 +1,239 @@
+//! Calls that take longer while another thread uses the same disk, network or address space.
+
+use std::rc::Rc;
+
+use contend_trace::{Blockage, Class, Tid};
+use rustc_hash::FxHashMap;
+
+use super::{Evidence, Gain, Loss};
+use crate::site::Site;
+use crate::statistics::{REPLICATES, Series, Sums, interval, ratio};
+use crate::tally::io::{Kind, Lengths, Medium, Tally};
+use crate::{Cause, duration};
+
+const LEAST_CALLS: u64 = 4;
+
+fn mean(lengths: &[&Lengths]) -> f64 {
+    ratio(lengths.iter().map(|part| part.sum).sum(), lengths.iter().map(|part| part.count as f64).sum())
+}
+
+struct Comparison<'a> {
+    kind: Kind,
+    io: &'a Tally,
+    alone: f64,
+    /// The share of the calls' time that is lost, and its interval as factors.
+    share: f64,
+    spread: (f64, f64),
+}
+
+fn compare<'a>(kind: Kind, io: &'a Tally) -> Option<Comparison<'a>> {
+    // A full socket drains while its sender pauses, so only a solo window shows what another socket's traffic costs.
+    let needs_window =
+        io.medium == Some(Medium::Network) && io.behind.top().is_some_and(|(_, other)| other.file != kind.file);
+    let baseline = if io.in_solo_window.count >= 4 * LEAST_CALLS || needs_window {
+        vec![&io.in_solo_window]
+    } else {
+        vec![&io.in_solo_window, &io.alone]
+    };
+    if baseline.iter().map(|part| part.count).sum::<u64>() < LEAST_CALLS || io.beside.count < LEAST_CALLS {
+        return None;
+    }
+    let (alone, others) = (mean(&baseline), [&io.beside, &io.alone]);
+    let share = 1.0 - ratio(alone, mean(&others));
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut resample = |parts: &[&Lengths]| {
+        // The kept lengths give the spread; the exact sums give the centre.
+        let mut sum = |part: &Lengths| {
+            part.sum
+                * ratio(
+                    part.kept.iter().map(|_| part.kept[random.usize(..part.kept.len())]).sum(),
+                    part.kept.iter().sum(),
+                )
+        };
+        ratio(parts.iter().map(|part| sum(part)).sum(), parts.iter().map(|part| part.count as f64).sum())
+    };
+    let (low, high) =
+        interval(&mut (0..REPLICATES).map(|_| 1.0 - ratio(resample(&baseline), resample(&others))).collect::<Vec<_>>());
+    (share > 0.0).then(|| Comparison {
+        kind,
+        io,
+        alone,
+        share,
+        spread: ((low / share).clamp(0.0, 1.0), (high / share).max(1.0)),
+    })
+}
+
+fn call(evidence: &Evidence<'_>, kind: &Kind) -> String {
+    let callee = evidence.tally.catalog.stack(kind.stack).first().and_then(|callee| evidence.sites.function(*callee));
+    let (callee, file) = (callee.unwrap_or_else(|| "a call".into()), evidence.tally.catalog.file(kind.file));
+    file.map_or(callee.clone(), |file| format!("{callee} on {}", file.name))
+}
+
+pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
+    let mut kinds: Vec<_> =
+        evidence.tally.io.tallies.iter().filter(|(_, io)| io.by_thread.total() >= 0.001 * evidence.wall).collect();
+    kinds.sort_by(|a, b| b.1.by_thread.total().total_cmp(&a.1.by_thread.total()).then(a.0.cmp(b.0)));
+    kinds.truncate(256);
+    let contention = |medium| {
+        let compared: Vec<_> = kinds
+            .iter()
+            .filter(|(_, io)| io.medium == Some(medium))
+            .filter_map(|(kind, io)| compare(**kind, io))
+            .collect();
+        contention(evidence, medium, compared)
+    };
+    [Medium::Disk, Medium::Network, Medium::AddressSpace]
+        .into_iter()
+        .filter_map(contention)
+        .chain(busy_peers(evidence))
+        .collect()
+}
+
+fn contention(evidence: &Evidence<'_>, medium: Medium, mut compared: Vec<Comparison<'_>>) -> Option<Loss> {
+    let lost = |comparison: &Comparison<'_>| comparison.share * comparison.io.by_thread.total();
+    compared.sort_by(|a, b| (lost(b) * b.spread.0).total_cmp(&(lost(a) * a.spread.0)));
+    let by_thread = |comparison: &Comparison<'_>| {
+        comparison.io.by_thread.iter().map(|(tid, time)| (tid, time * comparison.share)).collect::<Sums<_>>()
+    };
+    let (main, rest) = compared.split_first()?;
+    let (site, (_, other)) = (evidence.sites.of(main.kind.stack), main.io.behind.top()?);
+    let is_same_file = other.file == main.kind.file;
+    let mut loss = match medium {
+        Medium::AddressSpace => paging(evidence, site, by_thread(main), main.spread),
+        Medium::Disk if is_same_file => Loss::new(
+            Cause::Disk,
+            site,
+            by_thread(main),
+            main.spread,
+            "give each thread its own file, or use fewer and larger calls",
+        ),
+        Medium::Disk => Loss::new(
+            Cause::Disk,
+            site,
+            by_thread(main),
+            main.spread,
+            "throttle, cache or move the other I/O, or put the files on separate devices",
+        ),
+        Medium::Network if is_same_file => Loss::new(
+            Cause::Network,
+            site,
+            by_thread(main),
+            main.spread,
+            "give each thread its own socket, or send larger batches",
+        ),
+        Medium::Network => Loss::new(
+            Cause::Network,
+            site,
+            by_thread(main),
+            main.spread,
+            "pace the competing traffic, or send fewer and larger messages",
+        ),
+    };
+    rest.iter()
+        .filter(|comparison| comparison.spread.0 > 0.0)
+        .for_each(|comparison| loss.absorb(&by_thread(comparison), comparison.spread));
+    if medium != Medium::AddressSpace {
+        loss.resource = Some(call(evidence, &main.kind));
+        loss.culprits = evidence.culprits(main.io.behind.iter().map(|((tid, kind), time)| ((tid, kind.stack), time)));
+    }
+    let (alone, beside) = (duration(main.alone), duration(mean(&[&main.io.beside])));
+    loss.detail("each call", format!("{alone} alone, {beside} behind {}", call(evidence, &other)));
+    loss.sci = Some(
+        ratio(main.io.by_thread.total() - main.io.least * main.io.count as f64, loss.thread_time(evidence))
+            .clamp(0.0, 1.0),
+    );
+    // The kernel may spin or sleep for it, so it may or may not have kept a CPU busy.
+    loss.cpu_time = loss.by_thread.total();
+    Some(loss)
+}
+
+pub fn paging(evidence: &Evidence<'_>, site: Rc<Site>, by_thread: Sums<Tid>, spread: (f64, f64)) -> Loss {
+    let tally = evidence.tally;
+    let mut loss = Loss::new(
+        Cause::Paging,
+        site,
+        by_thread,
+        spread,
+        "reuse memory instead of mapping, protecting or releasing it each time; for malloc, raise M_MMAP_THRESHOLD and M_TRIM_THRESHOLD",
+    );
+    let remaps = || tally.io.tallies.iter().filter(|(kind, _)| kind.class == Class::Map);
+    let mut mappers: Sums<_> =
+        remaps().flat_map(|(kind, io)| io.by_thread.iter().map(|(tid, time)| ((tid, kind.stack), time))).collect();
+    for (tid, thread) in &tally.schedule.threads {
+        mappers.extend(thread.looks.iter().filter(|look| look.1 == Blockage::Map).map(|look| ((*tid, look.0), look.3)));
+    }
+    let per_second = |count: f64| ratio(count * 1e9, evidence.wall);
+    let is_mapping = mappers.total() > 0.01 * evidence.wall;
+    loss.culprits = evidence.culprits(if is_mapping { mappers.iter() } else { tally.samples.faults.iter() });
+    loss.resource = Some(if is_mapping { "the address-space lock and TLB shootdowns" } else { "page faults" }.into());
+    let calls = remaps().map(|(_, io)| io.count as f64).sum();
+    loss.detail(
+        "per second",
+        format!(
+            "about {:.0} page faults, and at least {:.0} calls that change mappings",
+            per_second(tally.samples.faults.total()),
+            per_second(calls)
+        ),
+    );
+    loss
+}
+
+/// Replies that come late because the thread that should send them, in this same program, is doing something else.
+/// A slow peer outside the program is no interference.
+fn busy_peers(evidence: &Evidence<'_>) -> Option<Loss> {
+    let tally = evidence.tally;
+    let name = |kind: &Kind| Some(tally.catalog.file(kind.file)?.name.as_str());
+    let (mut writers, mut readers) =
+        (FxHashMap::<&str, Sums<(Tid, contend_trace::StackId)>>::default(), FxHashMap::<&str, Sums<Tid>>::default());
+    for (name, kind, io) in tally.io.tallies.iter().filter_map(|(kind, io)| Some((name(kind)?, kind, io))) {
+        match kind.class {
+            Class::Write => writers
+                .entry(name)
+                .or_default()
+                .extend(io.by_thread.iter().map(|(tid, time)| ((tid, kind.stack), time))),
+            _ => readers.entry(name).or_default().extend(io.by_thread.iter()),
+        }
+    }
+    let with_peer = tally.io.tallies.iter().filter(|(_, io)| io.late_replies.total() > 0.0).filter_map(|(kind, io)| {
+        let (own, theirs) = name(kind)?.strip_prefix("tcp ")?.split_once(" -> ")?;
+        Some((kind, io, readers.get(format!("tcp {theirs} -> {own}").as_str())?.top()?))
+    });
+    let mut late: Vec<_> = with_peer.collect();
+    late.sort_by(|a, b| b.1.late_replies.total().total_cmp(&a.1.late_replies.total()).then(a.0.cmp(b.0)));
+    let &(kind, _, peer) = late.first()?;
+    let by_thread: Sums<_> = late.iter().flat_map(|(_, io, _)| io.late_replies.iter()).collect();
+    let mut series = Series::default();
+    late.iter().for_each(|(_, io, _)| series.merge(&io.series));
+    let rivals: Sums<_> = writers
+        .get(name(kind)?)
+        .into_iter()
+        .flat_map(Sums::iter)
+        .filter(|((tid, _), _)| by_thread.get(tid) == 0.0)
+        .collect();
+    let is_behind_traffic = rivals.total() > 0.1 * by_thread.total();
+    let advice = if is_behind_traffic {
+        "give the small requests a connection of their own"
+    } else {
+        "let the peer answer before its other work, or move that work to another thread"
+    };
+    let mut loss =
+        Loss::new(Cause::Network, evidence.sites.of(kind.stack), by_thread, series.spread(tally.wall), advice);
+    loss.resource = Some(call(evidence, kind));
+    loss.culprits = if is_behind_traffic {
+        evidence.culprits(rivals.iter())
+    } else {
+        evidence.culprits(evidence.work_of(peer).map(|(stack, time)| ((peer, stack), time)))
+    };
+    loss.detail("answered by", evidence.thread_label(peer).unwrap_or_default());
+    // The peer's work can be moved, but still has to be done.
+    let peer = tally.schedule.threads.get(&peer)?;
+    let peer_waits =
+        readers.values().map(|by_thread| late.first().map_or(0.0, |(.., peer)| by_thread.get(peer))).sum::<f64>();
+    let busy = if is_behind_traffic {
+        peer.times.running
+    } else {
+        (peer.lifetime() - peer_waits).min(peer.times.running + peer.times.runnable + peer.short_blocks)
+    };
+    loss.gain = Gain::Known(loss.by_thread.iter().map(|(_, lost)| lost).fold(0.0, f64::max).min(evidence.wall - busy));
+    Some(loss)
+}

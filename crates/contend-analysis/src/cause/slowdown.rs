@@ -1,0 +1,314 @@
+//! Explains code that runs more slowly beside other threads than alone.
+//!
+//! The solo score says how much is lost. The samples say why: a contended line, paging, remote memory, or hardware that
+//! the threads share. A slowdown around a contended lock is part of that lock's cost.
+
+use std::collections::BTreeMap;
+
+use contend_trace::{BlockId, Class, Tid};
+use rustc_hash::FxHashMap;
+
+use super::sharing::{self, Buffers, Sighting};
+use super::{Evidence, Loss, io, lock};
+use crate::Cause;
+use crate::blocks::strip_sci;
+use crate::solo_score::{Estimate, Pool};
+use crate::statistics::{REPLICATES, Sums, interval, ratio, sampling_spread};
+use crate::tally::samples::Sample;
+
+/// What a page fault and a TLB shootdown cost at the least, for judging whether they can explain a loss.
+const FAULT_NS: f64 = 1000.0;
+const SHOOTDOWN_NS: f64 = 3000.0;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Clone)]
+enum Why {
+    Line(String),
+    Paging,
+    /// With the function.
+    Other(Option<String>),
+}
+
+struct Slowdown<'a> {
+    by_thread: Sums<Tid>,
+    lost: Box<Estimate>,
+    samples: Vec<&'a Sample>,
+    sightings: Vec<Sighting<'a>>,
+    blocks: Sums<BlockId>,
+}
+
+impl Slowdown<'_> {
+    fn spread(&self) -> (f64, f64) {
+        let (low, high) = interval(&mut self.lost[1..].to_vec());
+        (ratio(low, self.lost[0]).clamp(0.0, 1.0), ratio(high, self.lost[0]).max(1.0))
+    }
+}
+
+fn add<'a, 'b>(
+    all: &'b mut BTreeMap<Why, Slowdown<'a>>,
+    why: Why,
+    tid: Tid,
+    lost: &Estimate,
+    share: f64,
+) -> &'b mut Slowdown<'a> {
+    let (by_thread, samples, sightings, blocks) = Default::default();
+    let slowdown = all.entry(why).or_insert_with(|| Slowdown {
+        by_thread,
+        lost: Box::new([0.0; REPLICATES + 1]),
+        samples,
+        sightings,
+        blocks,
+    });
+    slowdown.by_thread.add(tid, lost[0] * share);
+    slowdown.lost.iter_mut().zip(lost).for_each(|(sum, part)| *sum += part * share);
+    slowdown
+}
+
+fn by_line<'a>(
+    evidence: &Evidence<'a>,
+    buffers: &Buffers<'_>,
+    samples: &[&'a Sample],
+) -> Vec<(String, f64, Vec<Sighting<'a>>)> {
+    let (mut lines, mut keys) = (BTreeMap::<String, Vec<Sighting<'_>>>::new(), FxHashMap::default());
+    for sighting in samples.iter().filter_map(|sample| sharing::sighting(evidence, buffers, sample)) {
+        let key = keys.entry(sighting.access.address.line()).or_insert_with(|| sharing::key(evidence, &sighting));
+        lines.entry(key.clone()).or_default().push(sighting);
+    }
+    lines
+        .into_iter()
+        .map(|(key, sightings)| (key, sightings.iter().map(|sighting| sighting.weight).sum(), sightings))
+        .collect()
+}
+
+fn pool_site(evidence: &Evidence<'_>, samples: &[&Sample], blocks: &Sums<BlockId>) -> std::rc::Rc<crate::site::Site> {
+    match blocks.top().and_then(|block| evidence.tally.catalog.blocks.get(&block)).filter(|_| samples.is_empty()) {
+        Some(block) => evidence.sites.read(&[block.location]).into(),
+        None => evidence.main_site(samples.iter().map(|sample| (sample.stack, sample.weight))),
+    }
+}
+
+pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
+    let (tally, buffers, mut all) = (evidence.tally, Buffers::new(evidence), BTreeMap::new());
+    let faults: Sums<_> = tally.samples.faults.iter().map(|((tid, _), count)| (tid, count)).collect();
+    let remaps: f64 =
+        tally.io.tallies.iter().filter(|(kind, _)| kind.class == Class::Map).map(|(_, io)| io.count as f64).sum();
+    for Pool { tid, blocks, samples, lost, time } in &evidence.solo.pools {
+        // Faults and shootdowns fall on all of a thread's blocks.
+        let paging = (faults.get(tid) * FAULT_NS + remaps * SHOOTDOWN_NS) * ratio(*time, evidence.lifetime(*tid));
+        let (mut lines, sampled) =
+            (by_line(evidence, &buffers, samples), samples.iter().map(|sample| sample.weight).sum());
+        let (heaviest, seen): (f64, f64) =
+            (lines.iter().map(|line| line.1).fold(0.0, f64::max), lines.iter().map(|line| line.1).sum());
+        lines.retain(|line| line.1 >= 0.3 * heaviest);
+        // The evidence must be able to account for the loss.
+        let (stalled, kept) = (ratio(seen, sampled) * time, lines.iter().map(|line| line.1).sum());
+        if stalled >= 0.1 * lost[0] && stalled > paging.min(lost[0]) / 2.0 && !lines.is_empty() {
+            for (key, weight, sightings) in lines {
+                let slowdown = add(&mut all, Why::Line(key), *tid, lost, ratio(weight, kept));
+                slowdown.sightings.extend(sightings);
+                slowdown.blocks.extend(blocks.iter());
+            }
+        } else {
+            let why = if paging >= 0.25 * lost[0].max(0.05 * time) {
+                Why::Paging
+            } else {
+                Why::Other(pool_site(evidence, samples, blocks).place.function.clone())
+            };
+            let slowdown = add(&mut all, why, *tid, lost, 1.0);
+            slowdown.samples.extend(samples);
+            slowdown.blocks.extend(blocks.iter());
+        }
+    }
+    add_unscored(evidence, &buffers, &mut all);
+    for (why, slowdown) in all.into_iter().filter(|(_, slowdown)| slowdown.lost[0] > 0.0) {
+        let site = if slowdown.sightings.is_empty() {
+            pool_site(evidence, &slowdown.samples, &slowdown.blocks)
+        } else {
+            sharing::site(evidence, &slowdown.sightings)
+        };
+        if let Some(owner) = owner(evidence, losses, &why, &slowdown, &site) {
+            let extra: Sums<_> = slowdown
+                .by_thread
+                .iter()
+                .map(|(tid, lost)| (tid, (lost - losses[owner].unseen.get(&tid)).max(0.0)))
+                .collect();
+            losses[owner].unseen.extend(
+                extra
+                    .iter()
+                    .map(|(tid, extra)| (tid, extra - slowdown.by_thread.get(&tid).max(0.0)))
+                    .filter(|(_, used)| *used < 0.0),
+            );
+            losses[owner].absorb(&extra, slowdown.spread());
+            losses[owner].cpu_time += extra.total();
+            continue;
+        }
+        let (by_thread, spread) = (slowdown.by_thread.clone(), slowdown.spread());
+        let mut loss = match why {
+            Why::Line(_) if lock::is_lock_code(&site) && sharing::is_true(&slowdown.sightings) => {
+                let advice = "take it less often, or give each thread its own: even without waiting, each use moves its cache line";
+                Loss {
+                    cause: Cause::Lock,
+                    advice: advice.into(),
+                    ..sharing::loss(evidence, &slowdown.sightings, by_thread, spread)
+                }
+            }
+            Why::Line(_) => sharing::loss(evidence, &slowdown.sightings, by_thread, spread),
+            Why::Paging => io::paging(evidence, site, by_thread, spread),
+            Why::Other(_) => {
+                hardware(evidence, Loss::new(Cause::Unknown, site, by_thread, spread, ""), &slowdown.samples)
+            }
+        };
+        (loss.cpu_time, loss.sci) = (slowdown.lost[0], strip_sci(evidence, |block| slowdown.blocks.get(&block) > 0.0));
+        if slowdown.blocks.len() == 0 {
+            loss.detail("judged by", "samples alone: the time spent stalled on that line");
+        }
+        losses.push(loss);
+    }
+}
+
+/// Where no solo window measured the code, threads that all stall on one line are evidence enough. An ordinary load
+/// or store takes a share of the samples even when it is quick, so it must take most of them.
+fn add_unscored<'a>(evidence: &Evidence<'a>, buffers: &Buffers<'_>, all: &mut BTreeMap<Why, Slowdown<'a>>) {
+    let sampled: Sums<_> = evidence.solo.unscored.iter().map(|sample| (sample.tid, sample.weight)).collect();
+    for (key, _, mut sightings) in by_line(evidence, buffers, &evidence.solo.unscored) {
+        sightings.retain(|sighting| {
+            sighting.access.stalled
+                && evidence.lines.rivals(sighting.sample, sighting.access).any(|rival| rival.stalls >= 3)
+        });
+        let stalled: Sums<_> = sightings.iter().map(|sighting| (sighting.sample.tid, sighting.weight)).collect();
+        let is_atomic = sightings.iter().filter(|sighting| sighting.access.atomic).count() * 2 > sightings.len();
+        if sightings.len() < 20
+            || (!is_atomic && stalled.total() < 0.6 * stalled.iter().map(|(tid, _)| sampled.get(&tid)).sum::<f64>())
+        {
+            continue;
+        }
+        // What the access would cost undisturbed is unknown, which widens the interval downwards.
+        let (low, high) = sampling_spread(sightings.len() as f64);
+        for (tid, time) in stalled.iter() {
+            let lost = std::array::from_fn(|replicate| {
+                time * if replicate == 0 {
+                    0.75
+                } else if replicate % 2 == 0 {
+                    low * 0.5
+                } else {
+                    high
+                }
+            });
+            add(all, Why::Line(key.clone()), tid, &lost, 1.0);
+        }
+        all.entry(Why::Line(key)).and_modify(|slowdown| slowdown.sightings.extend(sightings));
+    }
+}
+
+/// The loss that this slowdown is a symptom of.
+fn owner(
+    evidence: &Evidence<'_>,
+    losses: &[Loss],
+    why: &Why,
+    slowdown: &Slowdown<'_>,
+    site: &crate::site::Site,
+) -> Option<usize> {
+    if *why == Why::Paging {
+        return losses.iter().position(|loss| loss.cause == Cause::Paging);
+    }
+    let (pid, address) = sharing::hottest(&slowdown.sightings);
+    let is_false = !slowdown.sightings.is_empty() && !sharing::is_true(&slowdown.sightings);
+    let fits = |loss: &Loss| {
+        let is_its_word = loss.addresses.iter().any(|lock| {
+            lock.0 == pid && (lock.1..lock.1.saturating_add(if is_false { 0 } else { 40 })).contains(&address)
+        });
+        let share: f64 = slowdown
+            .by_thread
+            .iter()
+            .map(|(tid, _)| ratio(loss.by_thread.get(&tid), evidence.lifetime(tid)))
+            .fold(0.0, f64::max);
+        let is_beside = loss.functions.iter().any(|function| site.is_within(function))
+            || site.place.function.as_ref().is_some_and(|function| loss.site.is_within(function));
+        is_its_word || (!loss.addresses.is_empty() && share >= if is_false { 0.2 } else { 0.03 } && is_beside)
+    };
+    (0..losses.len())
+        .filter(|&index| fits(&losses[index]))
+        .max_by(|&a, &b| losses[a].by_thread.total().total_cmp(&losses[b].by_thread.total()))
+}
+
+/// Says what a slowdown with no shared line points to.
+fn hardware(evidence: &Evidence<'_>, mut loss: Loss, samples: &[&Sample]) -> Loss {
+    let tally = evidence.tally;
+    let processor =
+        |sample: &Sample| tally.catalog.machine.processors.iter().find(|processor| Some(processor.cpu) == sample.cpu);
+    let share = |test: &dyn Fn(&Sample) -> bool| {
+        ratio(samples.iter().filter(|sample| test(sample)).count() as f64, samples.len() as f64)
+    };
+    let remote = |sample: &Sample| {
+        let (access, own) = (sample.accesses.iter().find(|access| access.stalled)?, processor(sample)?.node);
+        Some((
+            sample.pid,
+            access.address.0,
+            evidence.datum(sample.pid, access.address.0)?.node.filter(|node| *node != own)?,
+            own,
+        ))
+    };
+    let company = |sample: &'_ Sample| {
+        tally.samples.around(sample.time).iter().filter(|other| other.tid != sample.tid).collect::<Vec<_>>()
+    };
+    let has_sibling = |sample: &Sample| {
+        company(sample).iter().any(|other| {
+            other.cpu != sample.cpu && processor(other).zip(processor(sample)).is_some_and(|(a, b)| a.core == b.core)
+        })
+    };
+    let roams = |sample: &Sample| {
+        sample.accesses.iter().any(|access| {
+            access.stalled && evidence.lines.uses(sample.pid, access.address.0).iter().all(|known| known.sightings <= 1)
+        })
+    };
+    loss.culprits = evidence.culprits(
+        samples
+            .iter()
+            .take(2000)
+            .flat_map(|sample| company(sample))
+            .map(|other| ((other.tid, other.stack), other.weight)),
+    );
+    let (cause, resource, advice) = if let Some((pid, address, node, _)) =
+        samples.iter().find_map(|sample| remote(sample)).filter(|_| share(&|sample| remote(sample).is_some()) > 0.3)
+    {
+        let nodes: Sums<_> = samples.iter().filter_map(|sample| Some((processor(sample)?.node, 1.0))).collect();
+        let nodes: Vec<_> = nodes.ranked().iter().map(|(node, _)| node.to_string()).collect();
+        let object = evidence
+            .home(pid, address)
+            .map_or_else(|| evidence.describe(pid, address), |home| format!("memory {home}"));
+        let resource = format!("{object}, on node {node}, used from node {}", nodes.join(", "));
+        (
+            Cause::Numa,
+            Some(resource),
+            "let each thread first touch the memory that it will use, and pin it; or interleave with numactl",
+        )
+    } else if share(&has_sibling) > 0.5 {
+        (
+            Cause::SharedHardware,
+            Some("a core, shared with a sibling hyperthread".into()),
+            "run one thread per physical core, or accept that siblings add less than a core",
+        )
+    } else if share(&roams) > 0.3 {
+        loss.detail(
+            "evidence",
+            format!(
+                "{:.0}% of its samples wait for lines that it rarely returns to; no line is shared",
+                100.0 * share(&roams)
+            ),
+        );
+        (
+            Cause::SharedHardware,
+            Some("the shared cache or memory bandwidth".into()),
+            "touch less memory: work in blocks that fit the cache, or use smaller types",
+        )
+    } else if samples.is_empty() {
+        (Cause::Unknown, None, "allow perf_event_open, so that samples can show which memory it stalls on")
+    } else {
+        loss.detail("evidence", "slower beside other threads, but no shared line, fault or wait was seen");
+        (
+            Cause::Unknown,
+            None,
+            "run two copies as separate processes: if they slow each other too, the hardware is shared",
+        )
+    };
+    Loss { cause, resource, advice: advice.into(), ..loss }
+}

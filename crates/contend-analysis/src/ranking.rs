@@ -1,0 +1,78 @@
+//! Scores each loss, predicts the gain of its fix, and sorts out those that are worth the user's time.
+
+use crate::cause::{Evidence, Gain, Loss};
+use crate::replay::Replay;
+use crate::statistics::ratio;
+use crate::{Cause, Finding};
+
+/// A finding's interval must lie above this share of its threads' time.
+const LEAST_SCORE: f64 = 0.05;
+/// A fix that gains less than this is not worth it.
+const LEAST_SPEEDUP: f64 = 1.03;
+/// A smaller loss than this is not even mentioned.
+const NOTICEABLE: f64 = 0.01;
+const MOST_LOSSES: usize = 32;
+/// How far the replay's gain is taken to be from the truth, beyond the error in the loss itself.
+const MODEL_ERROR: f64 = 0.12;
+
+/// The findings, and the losses that are not worth fixing.
+pub fn rank(evidence: &Evidence<'_>, mut losses: Vec<Loss>) -> (Vec<Finding>, Vec<Finding>) {
+    losses.retain(|loss| loss.by_thread.total() >= NOTICEABLE * evidence.wall);
+    losses.sort_by(|a, b| {
+        b.by_thread.total().total_cmp(&a.by_thread.total()).then_with(|| a.site.place.cmp(&b.site.place))
+    });
+    losses.truncate(MOST_LOSSES);
+    let replay = (!losses.is_empty()).then(|| Replay::new(evidence));
+    let mut all: Vec<_> = replay
+        .iter()
+        .flat_map(|replay| losses.drain(..).map(|loss| finding(evidence, replay, loss)).collect::<Vec<_>>())
+        .collect();
+    all.retain(|finding| finding.score >= NOTICEABLE && finding.score_low > 0.0);
+    all.sort_by(|a, b| b.speedup.total_cmp(&a.speedup).then(b.score.total_cmp(&a.score)));
+    all.into_iter()
+        .partition(|finding| finding.score_low >= LEAST_SCORE && finding.speedup_low >= least_speedup(finding.cause))
+}
+
+/// Any machine shows a little of these, through no fault of the program.
+fn least_speedup(cause: Cause) -> f64 {
+    match cause {
+        Cause::Preemption | Cause::SharedHardware | Cause::Unknown => 1.12,
+        _ => LEAST_SPEEDUP,
+    }
+}
+
+fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding {
+    let lost = loss.by_thread.total();
+    let score = ratio(lost, loss.thread_time(evidence)).min(1.0);
+    let speedup = |scale: f64, error: f64| {
+        let gain = match loss.gain {
+            Gain::Known(gain) => gain * scale,
+            Gain::Replayed { most } => replay.gain(&loss.by_thread, scale, loss.cause != Cause::Preemption).min(most),
+            Gain::OnTheCores => {
+                let by_cores = (evidence.spare_cpu_time + loss.cpu_time * scale) / evidence.tally.catalog.cpus() as f64;
+                replay.gain(&loss.by_thread, scale, true).min(by_cores)
+            }
+        };
+        let speedup = 1.0 / (1.0 - ratio(gain, evidence.wall).clamp(0.0, 0.99));
+        1.0 + (speedup - 1.0) * (1.0 + error)
+    };
+    let (low, high) = loss.spread;
+    Finding {
+        place: loss.site.place.clone(),
+        inlined: loss.site.inlined.clone(),
+        callers: loss.site.callers.clone(),
+        score,
+        score_low: score * low,
+        score_high: (score * high).min(1.0),
+        sci: loss.sci,
+        lost_ns: lost as u64,
+        speedup: speedup(1.0, 0.0),
+        speedup_low: speedup(low, -MODEL_ERROR),
+        speedup_high: speedup(high, MODEL_ERROR),
+        cause: loss.cause,
+        resource: loss.resource,
+        culprits: loss.culprits,
+        advice: loss.advice,
+        evidence: loss.details,
+    }
+}

@@ -1,0 +1,213 @@
+//! Reads a stack in the user's terms: the innermost function of their own, what it called, and who called it.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use contend_trace::{LocationId, StackId};
+use rustc_hash::FxHashMap;
+
+use crate::Place;
+use crate::catalog::Catalog;
+
+/// Functions that come with the language, even where they are linked into the user's own binary.
+const STANDARD: [&str; 38] = [
+    "std::",
+    "core::",
+    "alloc::",
+    "hashbrown::",
+    "parking_lot",
+    "lock_api::",
+    "T as ",
+    "F as ",
+    "I as ",
+    "&",
+    "__",
+    "_IO_",
+    "_int_",
+    "_L_",
+    "pthread_",
+    "operator new",
+    "operator delete",
+    "rust_",
+    "sysmalloc",
+    "futex_",
+    "lll_",
+    "start_thread",
+    "clone",
+    "_start",
+    "GOMP_",
+    "gomp_",
+    "runtime.",
+    "sync.",
+    "internal/",
+    "a_cas",
+    "a_swap",
+    "a_spin",
+    "sem_",
+    "tcache_",
+    "arena_get",
+    "mtx_",
+    "cnd_",
+    "boost::mutex",
+];
+const STANDARD_EXACTLY: [&str; 26] = [
+    "malloc",
+    "calloc",
+    "realloc",
+    "free",
+    "cfree",
+    "read",
+    "write",
+    "pread",
+    "pwrite",
+    "pread64",
+    "pwrite64",
+    "fsync",
+    "fdatasync",
+    "send",
+    "recv",
+    "syscall",
+    "mmap",
+    "mmap64",
+    "munmap",
+    "mprotect",
+    "madvise",
+    "printf",
+    "fprintf",
+    "vfprintf",
+    "fwrite",
+    "fputs",
+];
+/// Standard functions into which the whole body of a user's thread is inlined.
+const THREAD_BODIES: [&str; 3] = ["__rust_begin_short_backtrace", "_M_run", "__thread_proxy"];
+
+fn is_standard(function: &str) -> bool {
+    let name = function.trim_start_matches('<');
+    STANDARD_EXACTLY.contains(&name)
+        || STANDARD.iter().any(|prefix| name.starts_with(prefix) && (*prefix != "clone" || name.len() <= 6))
+}
+
+#[derive(Debug, Default)]
+pub struct Site {
+    pub place: Place,
+    pub location: Option<LocationId>,
+    /// Innermost first, like the other lists.
+    pub inlined: Vec<String>,
+    pub callers: Vec<String>,
+    /// The library functions between the user's code and the top of the stack.
+    pub callees: Vec<String>,
+    /// The library at the top of the stack, if the top is not the user's.
+    pub library: Option<String>,
+}
+
+impl Site {
+    /// Whether a library function that the site calls, inlined or not, has one of these in its name.
+    pub fn calls_any(&self, parts: &[&str]) -> bool {
+        self.callees.iter().chain(&self.inlined).any(|name| parts.iter().any(|part| name.contains(part)))
+    }
+
+    /// The same, for the user's function too, in any letter case. `part` is in lower case.
+    pub fn is_named(&self, part: &str) -> bool {
+        self.callees
+            .iter()
+            .chain(&self.inlined)
+            .chain(&self.place.function)
+            .any(|name| name.to_ascii_lowercase().contains(part))
+    }
+
+    pub fn is_in_openmp(&self) -> bool {
+        self.library.as_deref().is_some_and(is_openmp)
+    }
+
+    pub fn is_within(&self, function: &str) -> bool {
+        self.place.function.iter().chain(&self.callers).any(|name| name == function)
+    }
+}
+
+pub fn is_openmp(library: &str) -> bool {
+    ["libgomp", "libomp", "libiomp"].iter().any(|prefix| library.starts_with(prefix))
+}
+
+pub struct Sites<'a> {
+    catalog: &'a Catalog,
+    known: RefCell<FxHashMap<StackId, Rc<Site>>>,
+}
+
+impl<'a> Sites<'a> {
+    pub fn new(catalog: &'a Catalog) -> Sites<'a> {
+        Sites { catalog, known: RefCell::default() }
+    }
+
+    pub fn of(&self, stack: StackId) -> Rc<Site> {
+        self.known.borrow_mut().entry(stack).or_insert_with(|| Rc::new(self.read(self.catalog.stack(stack)))).clone()
+    }
+
+    /// The stack with its top moved to a nearby instruction of the same function.
+    pub fn at(&self, location: LocationId, stack: StackId) -> Site {
+        self.read(&[&[location], self.catalog.stack(stack).get(1..).unwrap_or_default()].concat())
+    }
+
+    /// The name of the real function at a location.
+    pub fn function(&self, id: LocationId) -> Option<String> {
+        let unnamed = || {
+            let (location, module) = (self.catalog.locations.get(&id)?, self.catalog.module_of(id)?);
+            Some(format!("{}+{:#x}", module.name, location.function_offset.unwrap_or(location.offset)))
+        };
+        self.catalog.frames(id).last().and_then(|frame| frame.function.clone()).or_else(unnamed)
+    }
+
+    /// Which of a location's frames is the outermost of the user's own. Zero if it has no frames but is the user's.
+    fn own_frame(&self, id: LocationId) -> Option<usize> {
+        self.catalog.module_of(id).filter(|module| !module.is_runtime)?;
+        let frames = self.catalog.frames(id);
+        let is_own = |frame: &contend_trace::SourceFrame| !frame.function.as_deref().is_some_and(is_standard);
+        let is_body = |name: &str| frames.len() == 1 && THREAD_BODIES.iter().any(|body| name.contains(body));
+        frames
+            .iter()
+            .rposition(is_own)
+            .or(frames.last().is_none_or(|frame| frame.function.as_deref().is_some_and(is_body)).then_some(0))
+    }
+
+    pub fn read(&self, stack: &[LocationId]) -> Site {
+        let own = stack.iter().enumerate().find_map(|(depth, id)| Some((depth, self.own_frame(*id)?)));
+        let outermost = |depth: usize| (depth, self.catalog.frames(stack[depth]).len().saturating_sub(1));
+        let is_linked_in = |id: &LocationId| self.catalog.module_of(*id).is_some_and(|module| !module.is_runtime);
+        let Some((depth, frame)) =
+            own.or(stack.iter().position(is_linked_in).or((!stack.is_empty()).then_some(0)).map(outermost))
+        else {
+            return Site::default();
+        };
+        let (location, frames) = (stack[depth], self.catalog.frames(stack[depth]));
+        let names = |frames: &[contend_trace::SourceFrame]| {
+            frames.iter().filter_map(|frame| frame.function.clone()).collect::<Vec<_>>()
+        };
+        let source = frames.get(frame).cloned().unwrap_or_default();
+        let mut callers: Vec<_> = stack[depth + 1..]
+            .iter()
+            .filter_map(|&id| {
+                self.catalog
+                    .frames(id)
+                    .get(self.own_frame(id)?)
+                    .and_then(|frame| frame.function.clone())
+                    .or_else(|| self.function(id))
+            })
+            .collect();
+        callers.dedup();
+        Site {
+            place: Place {
+                function: source.function.or_else(|| self.function(location)),
+                file: source.file,
+                line: source.line,
+            },
+            location: Some(location),
+            inlined: names(&frames[..frame]),
+            callers,
+            callees: stack[..depth].iter().flat_map(|&id| names(self.catalog.frames(id))).collect(),
+            library: self
+                .catalog
+                .module_of(stack[0])
+                .filter(|module| module.is_runtime)
+                .map(|module| module.name.clone()),
+        }
+    }
+}

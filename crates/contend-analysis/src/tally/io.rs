@@ -1,0 +1,163 @@
+//! Sorts file, socket and mapping calls into those that had the resource to themselves and those that did not.
+//!
+//! A call is judged by what was in flight when it *began*. Judging by any overlap would put long calls in one group and
+//! short ones in the other, whatever the cause of their length.
+
+use contend_trace::{Class, FileKind, Nanos, StackId, Tid, Wait};
+use rustc_hash::FxHashMap;
+
+use super::windows::Windows;
+use crate::catalog::Catalog;
+use crate::statistics::{Series, Sums};
+
+const BATCH: usize = 100_000;
+const MOST_KINDS: usize = 16 * 1024;
+const KEPT_LENGTHS: usize = 512;
+/// What a reply takes on loopback when the peer answers at once.
+const PROMPT_REPLY: Nanos = Nanos::micros(120);
+
+/// What calls can compete for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Medium {
+    Disk,
+    Network,
+    AddressSpace,
+}
+
+/// Calls that should take equally long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Kind {
+    pub stack: StackId,
+    pub class: Class,
+    pub file: u64,
+    size_class: u32,
+}
+
+/// A count and a sum, with a fair sample of the lengths.
+#[derive(Clone, Default)]
+pub struct Lengths {
+    pub count: u64,
+    pub sum: f64,
+    pub kept: Vec<f64>,
+}
+
+impl Lengths {
+    fn add(&mut self, length: f64) {
+        (self.count, self.sum) = (self.count + 1, self.sum + length);
+        match (self.count.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16) % self.count {
+            _ if self.kept.len() < KEPT_LENGTHS => self.kept.push(length),
+            index => self.kept.get_mut(index as usize).into_iter().for_each(|slot| *slot = length),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Tally {
+    /// None for waiting for work, and for pipes and terminals.
+    pub medium: Option<Medium>,
+    pub count: u64,
+    pub least: f64,
+    pub by_thread: Sums<Tid>,
+    pub series: Series,
+    pub in_solo_window: Lengths,
+    pub alone: Lengths,
+    pub beside: Lengths,
+    /// Waiting time, by the other call that was in flight.
+    pub behind: Sums<(Tid, Kind)>,
+    /// Of reads that follow a write to the same socket: the time beyond a prompt reply.
+    pub late_replies: Sums<Tid>,
+}
+
+struct Call {
+    start: Nanos,
+    end: Nanos,
+    tid: Tid,
+    kind: Kind,
+    medium: Medium,
+    /// Whether it can be judged: whether every call of the other threads is known around it.
+    is_judged: bool,
+    is_soloist: bool,
+}
+
+#[derive(Default)]
+pub struct Io {
+    pub tallies: FxHashMap<Kind, Tally>,
+    calls: Vec<Call>,
+    last_written: FxHashMap<Tid, u64>,
+    thinned_until: Nanos,
+}
+
+impl Io {
+    pub fn add(&mut self, end: Nanos, tid: Tid, wait: Wait, catalog: &Catalog, windows: &Windows) {
+        let (start, is_read) = (end - wait.length, wait.class == Class::Read);
+        let medium = match catalog.file(wait.object).map(|file| file.kind) {
+            _ if wait.class == Class::Map => Some(Medium::AddressSpace),
+            Some(FileKind::Disk { .. }) => Some(Medium::Disk),
+            Some(FileKind::Socket { is_server }) if !(is_server && is_read) => Some(Medium::Network),
+            None if wait.class == Class::Sync => Some(Medium::Disk),
+            _ => None,
+        };
+        let mut kind = Kind {
+            stack: wait.stack,
+            class: wait.class,
+            file: wait.object,
+            size_class: wait.detail.checked_ilog2().unwrap_or(0),
+        };
+        if self.tallies.len() >= MOST_KINDS && !self.tallies.contains_key(&kind) {
+            kind.file = 0;
+        }
+        let tally = self.tallies.entry(kind).or_insert_with(|| Tally { medium, least: f64::MAX, ..Tally::default() });
+        (tally.count, tally.least) = (tally.count + u64::from(wait.count), tally.least.min(wait.length.as_f64()));
+        tally.by_thread.add(tid, wait.weight.as_f64());
+        tally.series.add(end, wait.length, wait.weight.as_f64());
+        let awaits_reply = medium == Some(Medium::Network) && is_read;
+        if awaits_reply && self.last_written.remove(&tid) == Some(wait.object) {
+            tally.late_replies.add(tid, (wait.weight - PROMPT_REPLY.times(wait.count.into())).as_f64());
+        } else if wait.class == Class::Write {
+            self.last_written.insert(tid, wait.object);
+        }
+        if wait.count > 1 {
+            self.thinned_until = end + Nanos::millis(20);
+        }
+        // A read from a socket waits for its peer, which is no competition for anyone.
+        let Some(medium) = medium.filter(|_| !awaits_reply) else { return };
+        let window = windows.soloist_at(start);
+        let (is_judged, is_soloist) = (window.is_some() || end >= self.thinned_until, window == Some(Some(tid)));
+        self.calls.push(Call { start, end, tid, kind, medium, is_judged, is_soloist });
+        if self.calls.len() >= BATCH {
+            self.finish();
+        }
+    }
+
+    /// Judges the calls gathered so far.
+    pub fn finish(&mut self) {
+        self.calls.sort_by_key(|call| call.start);
+        // Per medium, the two calls of different threads that end last, among those begun so far.
+        let mut in_flight: [[Option<&Call>; 2]; 3] = Default::default();
+        for call in &self.calls {
+            let latest = &mut in_flight[call.medium as usize];
+            let other = latest.iter().flatten().find(|other| other.tid != call.tid && other.end > call.start);
+            if let Some(tally) = self.tallies.get_mut(&call.kind).filter(|_| call.is_judged) {
+                let length = (call.end - call.start).as_f64();
+                match other {
+                    None if call.is_soloist => tally.in_solo_window.add(length),
+                    None => tally.alone.add(length),
+                    Some(other) => {
+                        tally.beside.add(length);
+                        tally
+                            .behind
+                            .add((if tally.behind.len() < 256 { other.tid } else { Tid(0) }, other.kind), length);
+                    }
+                }
+            }
+            match latest[0] {
+                Some(first) if first.tid == call.tid => latest[0] = Some(call),
+                Some(first) if first.end >= call.end => {
+                    latest[1] = Some(latest[1].filter(|second| second.end > call.end).unwrap_or(call))
+                }
+                first => *latest = [Some(call), first],
+            }
+        }
+        self.calls.clear();
+    }
+}

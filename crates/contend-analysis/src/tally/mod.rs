@@ -1,0 +1,148 @@
+//! The one pass over the events. Each part keeps a summary whose size does not grow with the length of the run.
+
+pub mod calls;
+pub mod io;
+pub mod samples;
+pub mod schedule;
+pub mod waits;
+pub mod windows;
+
+use contend_trace::{Class, Damage, Event, Item, Nanos, Source, What};
+
+use crate::Recording;
+use crate::catalog::Catalog;
+use crate::cause::Evidence;
+use crate::statistics::{Sums, ratio};
+
+#[derive(Default)]
+pub struct Tally {
+    pub catalog: Catalog,
+    pub schedule: schedule::Schedule,
+    pub samples: samples::Samples,
+    pub waits: waits::Waits,
+    pub io: io::Io,
+    pub windows: windows::Windows,
+    pub calls: calls::Calls,
+    /// How long other processes were seen to run, by name and CPU.
+    pub neighbours: Sums<(String, u32)>,
+    /// The control group's throttled time when first and last read.
+    pub throttled: Option<(Nanos, Nanos)>,
+    pub wall: Nanos,
+    events: u64,
+    lost: [u64; 4],
+}
+
+impl Tally {
+    pub fn take(&mut self, item: Item) {
+        match item {
+            Item::Definition(definition) => self.catalog.define(definition),
+            Item::Event(event) => self.event(event),
+            Item::Gap => {
+                self.schedule.lose_track();
+                self.windows.discard();
+                self.calls.abandon_all();
+            }
+        }
+    }
+
+    fn event(&mut self, Event { time, tid, what }: Event) {
+        self.wall = time;
+        self.events += 1;
+        self.schedule.advance(time, self.catalog.cpus());
+        self.windows.advance(time);
+        match what {
+            What::Start { pid, parent } => self.schedule.start(tid, pid, parent),
+            What::Name(name) => self.schedule.thread(tid).name = Some(name),
+            What::End => {
+                self.windows.left_cpu(time, tid, false);
+                self.schedule.end(tid);
+            }
+            What::SwitchIn { cpu } => {
+                if let Some((since, was_runnable)) = self.schedule.switch_in(tid, cpu) {
+                    self.calls.note_absence(tid, since..time, was_runnable);
+                }
+                self.windows.came_on_cpu(time, tid, cpu);
+            }
+            What::SwitchOut { cpu, still_runnable } => {
+                self.schedule.switch_out(tid, cpu, still_runnable);
+                self.windows.left_cpu(time, tid, still_runnable);
+            }
+            What::Switches { on: false } => self.schedule.lose_track(),
+            What::Switches { on: true } => self.schedule.regain_track(),
+            What::Observer { cpu, length } => self.schedule.observer_ran(cpu, length),
+            What::Usage(usage) => self.schedule.note_usage(tid, *usage),
+            What::Look { stack, blockage } => self.schedule.note_look(tid, stack, blockage),
+            What::Sample(sample) => self.samples.add(time, tid, *sample, &mut self.schedule),
+            What::Touch { stack, access } => self.samples.touch(time, tid, stack, access),
+            What::Fault { stack, count } => self.samples.faults.add((tid, stack), count.into()),
+            What::Wait(wait) => {
+                self.schedule.thread(tid).hooked += wait.weight;
+                match wait.class {
+                    Class::Read | Class::Write | Class::Sync | Class::Map => {
+                        self.io.add(time, tid, wait, &self.catalog, &self.windows)
+                    }
+                    _ => self.waits.wait(time, tid, wait, &mut self.schedule, &self.samples),
+                }
+            }
+            What::Wake(wake) => self.waits.wake(time, tid, wake, &mut self.schedule),
+            What::Experiment(experiment) => self.windows.begin(time, *experiment, &self.schedule),
+            What::Strip(strip) => self.windows.strip(time, tid, strip),
+            What::Hold { length } => {
+                self.schedule.thread(tid).held += length;
+                self.windows.hold(time, tid, length);
+            }
+            What::Calls(batch) => self.events += self.calls.add(tid, &batch).saturating_sub(1),
+            What::Throttled { total } => self.throttled.get_or_insert((total, total)).1 = total,
+            What::Neighbour { name, cpu, ran } => self.neighbours.add((name, cpu.0), ran.as_f64()),
+            What::Lost { source, count } => {
+                self.lost[source as usize] = self.lost[source as usize].saturating_add(count);
+                match source {
+                    Source::Switches => {
+                        self.schedule.lose_track();
+                        self.schedule.regain_track();
+                        self.windows.discard();
+                    }
+                    Source::Agent | Source::Calls | Source::Samples => {}
+                }
+            }
+        }
+    }
+
+    pub fn finish(&mut self) {
+        self.wall = self.catalog.summary.as_ref().map_or(self.wall, |summary| summary.wall.max(self.wall));
+        self.schedule.advance(self.wall, self.catalog.cpus());
+        self.schedule.finish();
+        self.windows.advance(Nanos(u64::MAX));
+        self.waits.finish();
+        self.io.finish();
+    }
+
+    pub fn recording(&self, damage: Damage, evidence: &Evidence<'_>) -> Recording {
+        let (catalog, mut missing) = (&self.catalog, self.catalog.missing.clone());
+        let [agent, calls, kernel, samples] = self.lost;
+        let lines = [
+            (catalog.summary.is_none(), "The end of the run, and source lines: the recording was cut short, by a killed recorder or a full disk. Record again.".to_owned()),
+            (damage.chunks > u64::from(catalog.summary.is_none()), format!("{} parts of the recording: the file is damaged there. Copy it again.", damage.chunks)),
+            (damage.unknown_records > 0, format!("{} records of kinds that this version does not know. Install a newer Contend.", damage.unknown_records)),
+            (agent > 0, format!("{agent} of the agent's events: its rings were full. Give the recorder a free CPU, or lower --budget.")),
+            (calls > 0, format!("{calls} entries and exits: a signal handler or the thread's end cut their probes short.")),
+            (kernel > 0 || samples > 0, format!("{} of the kernel's records: its buffers were full. Raise ulimit -l, or lower --budget.", kernel.saturating_add(samples))),
+        ];
+        missing.extend(lines.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line));
+        missing.extend(evidence.solo.shortfall(evidence));
+        let incomplete = self.samples.kept.iter().filter(|sample| !catalog.is_complete(sample.stack)).count();
+        Recording {
+            program: catalog.program.clone(),
+            wall_ns: self.wall.0,
+            cpus: Some(catalog.machine.processors.len()).filter(|&cpus| cpus > 0),
+            events: self.events,
+            samples: self.samples.count,
+            lost_events: self.lost.into_iter().fold(0, u64::saturating_add),
+            predicted_overhead: catalog.summary.as_ref().map(|summary| summary.predicted_overhead),
+            solo_windows: self.windows.compared,
+            incomplete_stacks: (self.samples.count > 0)
+                .then(|| ratio(incomplete as f64, self.samples.kept.len() as f64)),
+            missing,
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Keeps the samples, in order of time. A long run keeps only some of its moments, each whole, so that what threads
+//! were doing at the same time can still be told.
+
+use contend_trace::{Access, Cpu, Nanos, Pid, Spin, StackId, Tid};
+use rustc_hash::FxHashMap;
+
+use super::schedule::Schedule;
+use crate::statistics::Sums;
+
+const CAPACITY: usize = 100_000;
+const MOST_ACCESSES: usize = 8;
+const RECENT: usize = 4;
+
+pub struct Sample {
+    pub time: Nanos,
+    pub pid: Pid,
+    pub tid: Tid,
+    pub cpu: Option<Cpu>,
+    pub stack: StackId,
+    pub weight: f64,
+    pub has_company: bool,
+    pub spin: Option<Spin>,
+    pub accesses: Vec<Access>,
+}
+
+#[derive(Default)]
+pub struct Samples {
+    pub count: u64,
+    pub kept: Vec<Sample>,
+    /// One moment in 2 to this power is kept.
+    thinning: u32,
+    recent: FxHashMap<Tid, [(Nanos, StackId); RECENT]>,
+    pub touches: Vec<(Nanos, Tid, StackId, Access)>,
+    pub faults: Sums<(Tid, StackId)>,
+}
+
+/// Whether the 16 ms around `time` are among those kept.
+fn is_kept(time: Nanos, thinning: u32) -> bool {
+    ((time.0 >> 24).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15)).leading_zeros() >= thinning
+}
+
+impl Samples {
+    pub fn add(&mut self, time: Nanos, tid: Tid, mut sample: contend_trace::Sample, schedule: &mut Schedule) {
+        self.count += 1;
+        let recent = self.recent.entry(tid).or_default();
+        recent.rotate_right(1);
+        recent[0] = (time, sample.stack);
+        while self.kept.len() >= CAPACITY {
+            self.thinning += 1;
+            self.kept.retain(|sample| is_kept(sample.time, self.thinning));
+            self.kept.iter_mut().for_each(|sample| sample.weight *= 2.0);
+        }
+        if is_kept(time, self.thinning) {
+            sample.accesses.truncate(MOST_ACCESSES);
+            sample.accesses.shrink_to_fit();
+            let (has_company, thread) = (schedule.has_company(tid), schedule.thread(tid));
+            let (pid, cpu, weight) =
+                (thread.pid, thread.last_cpu, sample.period.as_f64() * f64::from(self.thinning).exp2());
+            self.kept.push(Sample {
+                time,
+                pid,
+                tid,
+                cpu,
+                stack: sample.stack,
+                weight,
+                has_company,
+                spin: sample.spin,
+                accesses: sample.accesses,
+            });
+        }
+    }
+
+    pub fn touch(&mut self, time: Nanos, tid: Tid, stack: StackId, access: Access) {
+        if self.touches.len() < CAPACITY {
+            self.touches.push((time, tid, stack, access));
+        }
+    }
+
+    /// Where a thread was seen running since `time`, of its latest few samples.
+    pub fn stacks_since(&self, tid: Tid, time: Nanos) -> impl Iterator<Item = StackId> {
+        self.recent.get(&tid).into_iter().flatten().filter(move |(seen, _)| *seen > time).map(|(_, stack)| *stack)
+    }
+
+    /// The samples of all threads within about a sampling period of `time`.
+    pub fn around(&self, time: Nanos) -> &[Sample] {
+        let [first, end] = [time - Nanos::micros(500), time + Nanos::micros(500)]
+            .map(|bound| self.kept.partition_point(|sample| sample.time < bound));
+        &self.kept[first..end.min(first + 64)]
+    }
+}

@@ -1,0 +1,119 @@
+//! The shared memory of one recording.
+//!
+//! It is a System V segment, marked for removal at once. So it needs no descriptor, path or room in `/dev/shm`, it
+//! reaches into PID and mount namespaces, only its owner can attach, and it vanishes with its last user.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use contend_abi::{MAX_THREADS, Session};
+use contend_symbols::Binary;
+use contend_trace::Nanos;
+use rustix::process::{Resource, getrlimit};
+
+use crate::host::clock::Clock;
+use crate::host::read_setting;
+
+pub struct Segment {
+    id: i32,
+    base: *mut libc::c_void,
+    pub capacity: usize,
+    has_call_rings: bool,
+}
+
+impl Segment {
+    /// On failure, the line for the list of what is missing.
+    pub fn create(has_call_rings: bool) -> Result<Segment, String> {
+        // Every process maps all of it, which must not eat into a limit on address space.
+        let room = getrlimit(Resource::As).current.map_or(usize::MAX, |limit| limit as usize / 64);
+        let mut failure = io::Error::from(io::ErrorKind::OutOfMemory);
+        for capacity in
+            [MAX_THREADS, 512, 64, 8].into_iter().filter(|&threads| Session::bytes(threads, has_call_rings) <= room)
+        {
+            match Segment::with_capacity(capacity, has_call_rings) {
+                Ok(segment) => return Ok(segment),
+                Err(error) => failure = error,
+            }
+        }
+        Err(format!(
+            "Lock waits and solo windows: no System V shared memory ({failure}). Raise kernel.shmmax and ulimit -v."
+        ))
+    }
+
+    fn with_capacity(capacity: usize, has_call_rings: bool) -> io::Result<Segment> {
+        let bytes = Session::bytes(capacity, has_call_rings);
+        // SAFETY: makes and maps a new segment, and sets up a mutex in room that is reserved for one.
+        unsafe {
+            let id = libc::shmget(libc::IPC_PRIVATE, bytes, libc::IPC_CREAT | libc::SHM_NORESERVE | 0o600);
+            if id < 0 {
+                return Err(io::Error::last_os_error());
+            }
+            let (base, failure) = (libc::shmat(id, null_mut(), 0), io::Error::last_os_error());
+            libc::shmctl(id, libc::IPC_RMID, null_mut());
+            if base as isize == -1 {
+                return Err(failure);
+            }
+            libc::madvise(base, bytes, libc::MADV_DONTFORK);
+            libc::madvise(base, bytes, libc::MADV_DONTDUMP);
+            libc::madvise(base, bytes, libc::MADV_NOHUGEPAGE);
+            let segment = Segment { id, base, capacity, has_call_rings };
+            let mut attributes = std::mem::zeroed();
+            libc::pthread_mutexattr_init(&mut attributes);
+            libc::pthread_mutexattr_setpshared(&mut attributes, libc::PTHREAD_PROCESS_SHARED);
+            libc::pthread_mutexattr_setrobust(&mut attributes, libc::PTHREAD_MUTEX_ROBUST);
+            libc::pthread_mutex_init(segment.lifeline(), &attributes);
+            libc::pthread_mutex_lock(segment.lifeline());
+            Ok(segment)
+        }
+    }
+
+    fn lifeline(&self) -> *mut libc::pthread_mutex_t {
+        self.session().header().lifeline.as_ptr().cast_mut().cast()
+    }
+
+    pub fn session(&self) -> Session<'_> {
+        // SAFETY: the mapping has this size, and lasts as long as `self`.
+        unsafe { Session::at(self.base.cast(), self.capacity, self.has_call_rings) }
+    }
+
+    /// Fills in the header, and returns the value of the session variable.
+    pub fn open(&self, clock: &Clock, vdso: Option<&Binary>) -> Option<String> {
+        let header = self.session().header();
+        if !clock.uses_cycles() {
+            header.kernel_clock_offset.store(vdso?.symbol_address("__vdso_clock_gettime")?.0, Relaxed);
+        }
+        header.thread_capacity.store(self.capacity as u32, Relaxed);
+        header.has_call_rings.store(self.has_call_rings.into(), Relaxed);
+        header.ticks_per_microsecond.store(clock.ticks_in(Nanos::micros(1)), Relaxed);
+        let nonce = fastrand::u64(1..);
+        header.nonce.store(nonce, Release);
+        Some(format!("{}:{nonce}:{}", self.id, seccomp_depth("self")))
+    }
+
+    /// Tells the agents that nobody is listening any more.
+    pub fn close(&self) {
+        // SAFETY: a robust mutex refuses an unlock by a thread that does not hold it.
+        unsafe { libc::pthread_mutex_unlock(self.lifeline()) };
+    }
+}
+
+/// A process's seccomp mode plus its number of filters.
+pub fn seccomp_depth(pid: impl std::fmt::Display) -> u64 {
+    let status = read_setting(format!("/proc/{pid}/status")).unwrap_or_default();
+    status
+        .lines()
+        .filter(|line| line.starts_with("Seccomp"))
+        .filter_map(|line| line.split_once(':')?.1.trim().parse::<u64>().ok())
+        .sum()
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        self.close();
+        // SAFETY: no `Session` outlives `self`.
+        unsafe { libc::shmdt(self.base) };
+    }
+}

@@ -1,0 +1,248 @@
+//! Follows the slots of the shared memory through their lives: adopts new ones, drains them, and frees those whose
+//! owner is gone.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use contend_abi::{Session, Thread};
+use contend_trace::{Nanos, Pid, Source, Tid, What};
+
+use super::identity;
+use super::stream::{Round, Stream};
+use crate::budget;
+use crate::experiment::Feedback;
+use crate::probes::Probes;
+use crate::program::ImageId;
+use crate::scene::Scene;
+
+/// Records per second that the recorder asks for at the default budget, from all threads together.
+const WAITS_PER_SECOND: f64 = 60_000.0;
+const STACKS_PER_SECOND: f64 = 600.0;
+const ALLOCATIONS_PER_SECOND: f64 = 3000.0;
+
+#[derive(Clone, Copy)]
+struct Member {
+    /// None if its id could not be translated before it was gone.
+    known_as: Option<(Pid, ImageId)>,
+    is_nested: bool,
+    threads: usize,
+}
+
+pub struct Agents<'a> {
+    session: Session<'a>,
+    root: Pid,
+    own_namespace: u64,
+    /// By slot.
+    members: Vec<Option<Member>>,
+    streams: Vec<Option<Stream>>,
+    round: Round,
+    rounds: u64,
+    last_round: Nanos,
+    last_active: usize,
+}
+
+impl<'a> Agents<'a> {
+    pub fn new(session: Session<'a>, root: Pid) -> Agents<'a> {
+        let (members, streams, round, rounds, last_round, last_active) = Default::default();
+        let own_namespace = identity::namespace_of("self").unwrap_or(0);
+        Agents { session, root, own_namespace, members, streams, round, rounds, last_round, last_active }
+    }
+
+    pub fn is_in_hook(&self, slot: usize) -> bool {
+        self.session.thread(slot).is_some_and(|(_, thread)| thread.waiting_since.load(Relaxed) != 0)
+    }
+
+    /// Returns how full the fullest ring of calls was, from 0 to 1. The kernel's records up to `scene.now` must be in.
+    pub fn drain(&mut self, scene: &mut Scene, probes: &mut Probes, feedback: &mut Feedback, is_last: bool) -> f64 {
+        self.adopt_processes(scene);
+        self.adopt_threads(scene);
+        self.rounds += 1;
+        if !scene.has_kernel_records && self.rounds.is_multiple_of(8) {
+            self.notice_exits(scene);
+        }
+        let share = (scene.now - self.last_round).clamp(Nanos::millis(5), Nanos::millis(20)).as_f64() / 1e9
+            * scene.budget.scale()
+            / self.last_active.max(1) as f64;
+        let (mut active, mut records, mut calls, mut fullness) = (0, 0, 0, 0.0f64);
+        for slot in 0..self.streams.len() {
+            let (Some(stream), Some((state, thread))) = (&mut self.streams[slot], self.session.thread(slot)) else {
+                continue;
+            };
+            let end = end_of(stream, thread, scene);
+            if let Some(ring) = self.session.call_ring(slot) {
+                let drained = stream.calls.drain(ring, stream.tid, end.is_some() || is_last, scene, probes);
+                (calls, fullness) = (calls + drained, fullness.max(drained as f64 / contend_abi::CALL_CELLS as f64));
+            }
+            if !thread.ring.is_idle() {
+                let process = self.session.process(stream.process).map(|(_, process)| process);
+                let lost = thread.ring.drain(|record, words| {
+                    records += 1;
+                    stream.take(record, words, process, &mut self.round, scene, feedback);
+                });
+                if lost > 0 {
+                    scene.sink.event(scene.now, stream.tid, What::Lost { source: Source::Agent, count: lost });
+                }
+                active += 1;
+            }
+            refill(thread, stream, share, scene.now);
+            let Some(end) = end.or(is_last.then_some(scene.now)) else { continue };
+            let ticks = scene.clock.ticks_now() - scene.clock.ticks_in(scene.clock.now() - end);
+            if let Some(wait) = thread.open_wait(ticks) {
+                stream.take(wait, &[], None, &mut self.round, scene, feedback);
+            }
+            if !is_last {
+                if !scene.has_kernel_records && stream.tid.0 != stream.pid.0 {
+                    scene.threads.end(end, stream.tid, &mut scene.sink);
+                }
+                scene.program.images.entry(stream.image).and_modify(|image| _ = image.frames.remove(&stream.tid));
+                self.members[stream.process].iter_mut().for_each(|member| member.threads -= 1);
+                self.streams[slot] = None;
+                state.free();
+            }
+        }
+        self.round.finish(scene);
+        self.free_processes(scene);
+        (self.last_round, self.last_active) = (scene.now, active);
+        scene.charge(budget::HOOK_RECORD, records);
+        scene.budget.note(budget::CALL_EVENT.times(calls as u64), scene.busy_cpus);
+        if let missed @ 1.. = self.session.header().threads_missed.load(Relaxed) * u32::from(is_last) {
+            scene.sink.missing(format!("Lock waits of {missed} threads: they began inside a seccomp sandbox, or beyond the limit on live threads. Lift the sandbox, or use fewer threads."));
+        }
+        fullness
+    }
+
+    fn adopt_processes(&mut self, scene: &mut Scene) {
+        self.members.resize(
+            (self.session.header().processes_used.load(Acquire) as usize)
+                .clamp(self.members.len(), contend_abi::MAX_PROCESSES),
+            None,
+        );
+        let fresh = (0..self.members.len()).filter(|&slot| self.members[slot].is_none()).filter_map(|slot| {
+            let (_, process) = self.session.process(slot).filter(|(state, _)| state.is_live())?;
+            Some((scene.clock.of_ticks(process.started.load(Relaxed)), slot, process))
+                .filter(|(started, ..)| *started <= scene.now)
+        });
+        let mut fresh: Vec<_> = fresh.collect();
+        fresh.sort_by_key(|(started, ..)| *started);
+        for (started, slot, process) in fresh {
+            let (inner, namespace) = (process.pid.load(Relaxed), process.pid_namespace.load(Relaxed));
+            let pid = if namespace == self.own_namespace {
+                Some(Pid(inner))
+            } else if scene.has_kernel_records {
+                identity::process(namespace, inner, scene.program.pids())
+            } else {
+                identity::process(namespace, inner, identity::descendants(self.root).into_iter())
+            };
+            let known_as = pid.map(|pid| {
+                let id = scene
+                    .program
+                    .id_at(pid, started)
+                    .filter(|id| scene.program.images[id].slot.is_none())
+                    .unwrap_or_else(|| {
+                        // The kernel has not told of this image, so the agent's word must do.
+                        let parent = scene.program.id_of(Pid(process.forked_from.load(Relaxed)));
+                        scene.threads.start(started, pid, Tid(pid.0), None, &mut scene.sink);
+                        scene.threads.end_process(started, pid, Some(Tid(pid.0)), &mut scene.sink);
+                        let id = scene.program.begin(pid, started, parent);
+                        scene.program.read_maps(id, &mut scene.sink);
+                        id
+                    });
+                scene.program.images.entry(id).and_modify(|image| image.slot = Some(slot));
+                (pid, id)
+            });
+            if known_as.is_none() {
+                scene.sink.missing("Lock waits of short processes in other PID namespaces: they ended before their ids were known. Run Contend inside the namespace.");
+            }
+            self.members[slot] = Some(Member { known_as, is_nested: pid != Some(Pid(inner)), threads: 0 });
+        }
+    }
+
+    fn adopt_threads(&mut self, scene: &mut Scene) {
+        let used = (self.session.header().threads_used.load(Acquire) as usize)
+            .clamp(self.streams.len(), contend_abi::MAX_THREADS);
+        self.streams.resize_with(used, || None);
+        for slot in 0..used {
+            let Some((_, thread)) =
+                self.session.thread(slot).filter(|(state, _)| self.streams[slot].is_none() && state.is_live())
+            else {
+                continue;
+            };
+            let (process, started) =
+                (thread.process.load(Relaxed) as usize, scene.clock.of_ticks(thread.started.load(Relaxed)));
+            let Some(Some(member)) = self.members.get_mut(process).filter(|_| started <= scene.now) else { continue };
+            let Some((pid, image)) = member.known_as else { continue };
+            let inner = thread.tid.load(Relaxed);
+            // A thread that is gone before its id is translated gets one that no kernel hands out.
+            let tid = if member.is_nested {
+                identity::thread(pid, inner).unwrap_or(Tid(1 << 31 | slot as u32))
+            } else {
+                Tid(inner)
+            };
+            if !scene.has_kernel_records {
+                let parent =
+                    Some(Tid(thread.parent_tid.load(Relaxed))).filter(|parent| parent.0 != 0 && !member.is_nested);
+                scene.threads.start(started, pid, tid, parent, &mut scene.sink);
+                scene.program.images.entry(image).and_modify(|image| image.is_threaded |= tid.0 != pid.0);
+            }
+            scene.threads.live.entry(tid).and_modify(|thread| thread.slot = Some(slot));
+            scene
+                .program
+                .images
+                .entry(image)
+                .and_modify(|image| image.patches.note_thread(thread.start_routine.load(Relaxed)));
+            self.round.note_handle(image, thread.handle.load(Relaxed), started, tid);
+            member.threads += 1;
+            self.streams[slot] = Some(Stream::new(pid, tid, image, process, slot, self.session.call_ring(slot)));
+        }
+    }
+
+    fn notice_exits(&self, scene: &mut Scene) {
+        for pid in scene.program.pids().filter(|pid| identity::is_gone(*pid, Tid(pid.0))).collect::<Vec<_>>() {
+            scene.threads.end_process(scene.now, pid, None, &mut scene.sink);
+            scene.program.end(pid, scene.now);
+        }
+    }
+
+    fn free_processes(&mut self, scene: &Scene) {
+        for (slot, entry) in self.members.iter_mut().enumerate() {
+            // Once its image is forgotten, no thread of the process can still be waiting for adoption.
+            if entry.is_some_and(|member| {
+                member.threads == 0 && member.known_as.is_some_and(|(_, id)| !scene.program.images.contains_key(&id))
+            }) {
+                *entry = None;
+                self.session.process(slot).inspect(|(state, _)| state.free());
+            }
+        }
+    }
+}
+
+/// When the thread ended, if it can write no more.
+fn end_of(stream: &Stream, thread: &Thread, scene: &Scene) -> Option<Nanos> {
+    let ended = Some(thread.ended.load(Relaxed)).filter(|&ticks| ticks != 0).map(|ticks| scene.clock.of_ticks(ticks));
+    match scene.program.images.get(&stream.image).map_or(Some(scene.now), |image| image.ended) {
+        Some(image_ended) => Some(ended.unwrap_or(image_ended)),
+        // Other destructors may run after the one that noted the end.
+        None => ended.filter(|_| identity::is_gone(stream.pid, stream.tid)),
+    }
+}
+
+/// `share` is the thread's part of a second's allowances.
+fn refill(thread: &Thread, stream: &mut Stream, share: f64, now: Nanos) {
+    let top_up = |allowance: &std::sync::atomic::AtomicI32, rate: f64, most: i32| {
+        let left = allowance.load(Relaxed);
+        if left < most {
+            allowance.store(left.saturating_add((rate * share + fastrand::f64()) as i32).min(most), Relaxed);
+        }
+    };
+    top_up(&thread.wait_allowance, WAITS_PER_SECOND / 2.0, 512);
+    top_up(&thread.wake_allowance, WAITS_PER_SECOND / 2.0, 512);
+    top_up(&thread.stack_allowance, STACKS_PER_SECOND, 4);
+    top_up(&thread.allocation_allowance, ALLOCATIONS_PER_SECOND, 256);
+    if stream.allocations >= 256 && now > stream.allocations_cleared + Nanos::millis(100) {
+        thread.allocations.iter().for_each(|count| count.store(0, Relaxed));
+        (stream.allocations, stream.allocations_cleared) = (0, now);
+    }
+    if stream.sites.len() > 1024 {
+        thread.known_sites.iter().for_each(|site| site.store(0, Relaxed));
+        stream.sites.clear();
+    }
+}

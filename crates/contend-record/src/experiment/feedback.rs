@@ -1,0 +1,153 @@
+//! What the recorder learns from one experiment for the design of the next. The verdicts are the analysis's job.
+
+use contend_abi::COUNTERS;
+use contend_trace::{BlockId, Nanos, Strip, Tid};
+use rustc_hash::FxHashMap;
+
+use super::heat::Spot;
+
+#[derive(Default)]
+struct Tally {
+    strips: u32,
+    /// How many of them each counter moved in.
+    company: [u32; COUNTERS],
+}
+
+#[derive(Default)]
+struct Activity {
+    slot: usize,
+    strips: u32,
+    time: Nanos,
+    by_block: FxHashMap<BlockId, Nanos>,
+}
+
+#[derive(Default)]
+struct Io {
+    slot: usize,
+    time: f64,
+    calls: f64,
+}
+
+pub struct Lesson {
+    pub held: Nanos,
+    pub threads: usize,
+    /// Each block's share of a thread's strips.
+    pub shares: Vec<(BlockId, Tid, f64)>,
+    /// Of the threads' mean strips. The outer None is for an experiment that says nothing of it.
+    pub longest_strip: Option<Option<Nanos>>,
+}
+
+#[derive(Default)]
+pub struct Feedback {
+    is_open: bool,
+    is_search: bool,
+    has_probes: bool,
+    blocks: Vec<(u8, BlockId)>,
+    tallies: FxHashMap<BlockId, Tally>,
+    threads: FxHashMap<Tid, Activity>,
+    with_strips: FxHashMap<Tid, usize>,
+    held: Nanos,
+    /// A block that never runs long without another, sparser one tells nothing new, and only disturbs.
+    covered_by: FxHashMap<BlockId, BlockId>,
+    io: FxHashMap<Tid, Io>,
+    io_span: f64,
+}
+
+impl Feedback {
+    pub(super) fn begin(&mut self, blocks: &[(u8, BlockId)], is_search: bool, has_probes: bool) {
+        (self.is_open, self.is_search, self.has_probes, self.blocks) = (true, is_search, has_probes, blocks.to_vec());
+    }
+
+    /// False for a strip that only served the search for hot code.
+    pub fn note_strip(&mut self, slot: usize, tid: Tid, strip: &Strip) -> bool {
+        let (tally, thread) = (self.tallies.entry(strip.block).or_default(), self.threads.entry(tid).or_default());
+        tally.strips += 1;
+        let mut company = strip.company;
+        while company != 0 {
+            tally.company[company.trailing_zeros() as usize] += 1;
+            company &= company - 1;
+        }
+        let time = strip.length - strip.outside;
+        (thread.slot, thread.strips, thread.time) = (slot, thread.strips + 1, thread.time + time);
+        *thread.by_block.entry(strip.block).or_default() += time;
+        !self.is_search
+    }
+
+    pub fn note_hold(&mut self, length: Nanos) {
+        self.held += length;
+    }
+
+    pub fn note_io(&mut self, slot: usize, tid: Tid, time: Nanos, calls: u32) {
+        let io = self.io.entry(tid).or_default();
+        (io.slot, io.time, io.calls) = (slot, io.time + time.as_f64(), io.calls + f64::from(calls));
+    }
+
+    /// Lets the record of I/O fade, over about a tenth of a second.
+    pub fn age(&mut self, elapsed: Nanos) {
+        let kept = (-elapsed.as_f64() / 1e8).exp();
+        self.io_span = self.io_span * kept + elapsed.as_f64();
+        self.io.retain(|_, io| {
+            (io.time, io.calls) = (io.time * kept, io.calls * kept);
+            io.time > 1000.0
+        });
+    }
+
+    /// If several threads spend much of their time in I/O: those threads, and a window that suits their calls.
+    pub(super) fn io_in_need(&self) -> Option<(Vec<(usize, Tid)>, Nanos)> {
+        let busy: Vec<_> = self.io.iter().filter(|(_, io)| io.time > 0.15 * self.io_span && io.calls > 2.0).collect();
+        let means = || busy.iter().map(|(_, io)| io.time / io.calls);
+        // The others must have time to finish their calls, and the soloist to make some of its own.
+        let window = means().fold(0.0, f64::max) * 1.5 + means().fold(f64::MAX, f64::min) * 3.0;
+        (busy.len() > 1).then(|| (busy.iter().map(|(tid, io)| (io.slot, **tid)).collect(), Nanos(window as u64)))
+    }
+
+    pub(super) fn threads_with_strips(&self) -> Vec<(usize, Tid)> {
+        self.with_strips.iter().map(|(tid, slot)| (*slot, *tid)).collect()
+    }
+
+    pub(super) fn without_needless(&self, mut sites: Vec<(Spot, BlockId, usize)>) -> Vec<(Spot, BlockId, usize)> {
+        let present: Vec<_> = sites.iter().map(|(_, block, _)| *block).collect();
+        sites.retain(|(_, block, _)| self.covered_by.get(block).is_none_or(|cover| !present.contains(cover)));
+        sites
+    }
+
+    /// `take_passes` gives and clears the passes of a slot's counter.
+    pub(super) fn conclude(&mut self, take_passes: impl Fn(usize, usize) -> u32) -> Option<Lesson> {
+        if !std::mem::take(&mut self.is_open) {
+            return None;
+        }
+        let passes: [u64; COUNTERS] = std::array::from_fn(|counter| {
+            self.threads.values().map(|thread| u64::from(take_passes(thread.slot, counter))).sum()
+        });
+        let blocks = std::mem::take(&mut self.blocks);
+        for &(counter, block) in &blocks {
+            let Some(tally) = self.tallies.get(&block).filter(|tally| tally.strips >= 8) else { continue };
+            let rank = |counter: u8| (passes[usize::from(counter)], counter);
+            let covers = blocks.iter().filter(|(other, _)| {
+                rank(*other) < rank(counter) && tally.company[usize::from(*other)] * 10 >= tally.strips * 8
+            });
+            if let Some((_, cover)) =
+                covers.min_by_key(|(other, _)| rank(*other)).filter(|(_, cover)| !self.covered_by.contains_key(cover))
+            {
+                self.covered_by.insert(block, *cover);
+            }
+        }
+        self.tallies.clear();
+        let threads = std::mem::take(&mut self.threads);
+        if self.has_probes && !self.is_search {
+            self.with_strips.clear();
+        }
+        self.with_strips.extend(threads.iter().map(|(tid, thread)| (*tid, thread.slot)));
+        let shares = threads.iter().flat_map(|(tid, thread)| {
+            thread.by_block.iter().map(|(block, time)| (*block, *tid, time.as_f64() / thread.time.as_f64().max(1.0)))
+        });
+        let longest = threads.values().map(|thread| Nanos(thread.time.0 / u64::from(thread.strips))).max();
+        let longest_strip = (self.has_probes && !self.is_search).then_some(longest);
+        Some(Lesson {
+            held: std::mem::take(&mut self.held),
+            threads: threads.len(),
+            shares: shares.collect(),
+            longest_strip,
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! Turns the kernel's records into events, and keeps the lists of threads and mappings up to date.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use contend_trace::{Cpu, Nanos, Pid, Source, Tid, What};
+
+use crate::budget;
+use crate::experiment::Heat;
+use crate::perf::record::{Body, Record};
+use crate::perf::{Batch, Kernel};
+use crate::samples::Sampler;
+use crate::scene::Scene;
+use crate::threads::State;
+
+pub struct KernelStream {
+    pub kernel: Kernel,
+    pub sampler: Sampler,
+    batch: Batch,
+    root: Pid,
+    is_inviting: bool,
+    /// When the recorder last came onto a CPU.
+    own_slice: Option<Nanos>,
+}
+
+impl KernelStream {
+    pub fn new(kernel: Kernel, root: Pid, is_inviting: bool) -> KernelStream {
+        KernelStream {
+            kernel,
+            sampler: Sampler::default(),
+            batch: Batch::default(),
+            root,
+            is_inviting,
+            own_slice: None,
+        }
+    }
+
+    /// Returns how full the fullest ring was, from 0 to 1.
+    pub fn drain(&mut self, scene: &mut Scene, heat: &mut Heat) -> f64 {
+        let mut batch = std::mem::take(&mut self.batch);
+        self.kernel.drain(&mut batch);
+        let (own, mut switches) = (Pid(std::process::id()), 0);
+        for (cpu, record) in batch.records() {
+            let time = scene.clock.of_kernel(record.time);
+            let (state, what) = match record.body {
+                Body::Lost(count) => {
+                    scene.sink.event(time, Tid(0), What::Lost { source: Source::Switches, count });
+                    continue;
+                }
+                _ if record.pid == own => {
+                    self.own_record(scene, time, cpu, &record.body);
+                    continue;
+                }
+                Body::SwitchIn => (State::Running(cpu), What::SwitchIn { cpu }),
+                Body::SwitchOut { still_runnable } => (
+                    if still_runnable { State::Runnable } else { State::Blocked },
+                    What::SwitchOut { cpu, still_runnable },
+                ),
+                Body::Sample(snapshot) => {
+                    self.sampler.take(scene, heat, time, record.pid, record.tid, &snapshot);
+                    continue;
+                }
+                _ => {
+                    self.change(scene, time, record);
+                    continue;
+                }
+            };
+            if scene.threads.switch(time, record.tid, cpu, state) {
+                scene.sink.event(time, record.tid, what);
+                switches += 1;
+            }
+        }
+        scene.charge(budget::SWITCH_RECORD, switches);
+        self.sampler.note_switches(switches);
+        self.batch = batch;
+        self.batch.fullness
+    }
+
+    /// The recorder's own slices are recorded, so that they are not mistaken for another process's.
+    fn own_record(&mut self, scene: &mut Scene, time: Nanos, cpu: Cpu, body: &Body<'_>) {
+        match (body, self.own_slice) {
+            (Body::SwitchIn, _) => self.own_slice = Some(time),
+            (Body::SwitchOut { .. }, Some(start)) => {
+                scene.sink.event(time, Tid(0), What::Observer { cpu, length: time - start });
+                scene.threads.lost_to_others = scene.threads.lost_to_others - (time - start);
+                self.own_slice = None;
+            }
+            _ => {}
+        }
+    }
+
+    fn change(&mut self, scene: &mut Scene, time: Nanos, Record { pid, tid, body, .. }: Record<'_>) {
+        let Scene { program, threads, sink, .. } = scene;
+        match body {
+            Body::Fork { parent_pid, parent_tid } => {
+                let parent = program.id_of(parent_pid);
+                if parent.is_none() && pid != self.root {
+                    return;
+                }
+                if pid != parent_pid {
+                    program.begin(pid, time, parent);
+                } else if let Some(image) = program.image_of(pid) {
+                    image.is_threaded = true;
+                    self.sampler.expect_change();
+                }
+                threads.start(time, pid, tid, parent.map(|_| parent_tid), sink);
+            }
+            Body::Name { name, is_exec } => {
+                if is_exec {
+                    threads.start(time, pid, tid, None, sink).slot = None;
+                    threads.end_process(time, pid, Some(tid), sink);
+                    let id = program.begin(pid, time, None);
+                    program.images.entry(id).and_modify(|image| image.was_invited = self.is_inviting);
+                }
+                threads.name(time, tid, String::from_utf8_lossy(name).into_owned(), sink);
+            }
+            Body::Mapping { range, offset, inode, path } => {
+                let Some(is_program) = program.image_of(pid).map(|image| image.program.is_none()) else { return };
+                let is_file = (path.starts_with(b"/") && !path.starts_with(b"//")) || path == b"[vdso]";
+                let module = is_file
+                    .then(|| program.modules.get(pid, Path::new(OsStr::from_bytes(path)), inode, is_program, sink));
+                match (program.image_of(pid), module) {
+                    (Some(image), Some(module)) => image.map(range, offset, module),
+                    (Some(image), None) => image.unmap(range),
+                    (None, _) => {}
+                }
+            }
+            Body::Exit if threads.end(time, tid, sink) => {
+                let never_ran = program.image_of(pid).is_some_and(|image| image.program.is_none() && pid == self.root);
+                if never_ran || (tid.0 == pid.0 && is_still_running(pid)) {
+                    sink.missing("Everything in a set-uid program: the kernel hides it from its user. Record it as root, or use a copy without the bit.");
+                }
+                program.end(pid, time);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether a process is alive and out of our reach.
+fn is_still_running(pid: Pid) -> bool {
+    const EXITING: u32 = 4;
+    let Ok(process) = procfs::process::Process::new(pid.0 as i32) else { return false };
+    process.stat().is_ok_and(|stat| stat.flags & EXITING == 0)
+        && matches!(process.exe(), Err(procfs::ProcError::PermissionDenied(_)))
+}

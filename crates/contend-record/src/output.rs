@@ -1,0 +1,54 @@
+//! The recording's file. An earlier file of that name is kept as `.old`, and only once the program has really started.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{FlockOperation, flock};
+use tempfile::TempPath;
+
+pub struct Output {
+    path: PathBuf,
+    /// None for a device or a pipe, which is written in place.
+    draft: Option<TempPath>,
+}
+
+impl Output {
+    pub fn create(path: &Path) -> io::Result<(Output, File)> {
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        match fs::metadata(&path) {
+            Ok(existing) if !existing.is_file() => {
+                let file = File::options().write(true).mode(0o600).open(&path)?;
+                return Ok((Output { path, draft: None }, file));
+            }
+            Ok(_) if is_being_written(&path) => return Err(io::Error::other("another Contend is recording to it")),
+            // A file that may not be written is not moved aside either.
+            Ok(_) => drop(File::options().append(true).open(&path)?),
+            Err(error)
+                if error.kind() == io::ErrorKind::NotFound && !path.as_os_str().as_encoded_bytes().ends_with(b"/") => {}
+            Err(error) => return Err(error),
+        }
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let draft = tempfile::Builder::new().prefix(".contend").tempfile_in(folder);
+        // The library's message would name the draft, which means nothing to the user.
+        let (file, draft) = draft.map_err(|error| io::Error::from(error.kind()))?.into_parts();
+        _ = flock(&file, FlockOperation::NonBlockingLockExclusive);
+        Ok((Output { path, draft: Some(draft) }, file))
+    }
+
+    /// Gives the file its name.
+    pub fn commit(self) -> io::Result<()> {
+        let Some(mut draft) = self.draft else { return Ok(()) };
+        draft.disable_cleanup(true);
+        if self.path.exists() {
+            fs::rename(&self.path, self.path.with_added_extension("old"))?;
+        }
+        fs::rename(&draft, &self.path)
+    }
+}
+
+fn is_being_written(path: &Path) -> bool {
+    File::open(path)
+        .is_ok_and(|file| flock(file, FlockOperation::NonBlockingLockShared) == Err(rustix::io::Errno::WOULDBLOCK))
+}

@@ -1,0 +1,348 @@
+//! The recorder's main loop.
+//!
+//! Each round reads the kernel's records, then the agents', and then decides what to observe next. In between, the
+//! recorder sleeps: it shares the CPUs with the program, and its own time is charged to the budget.
+
+use std::process::{Child, ExitStatus};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+
+use contend_abi::Session;
+use contend_trace::{Definition, Machine, Nanos, Pid, Summary, Tid, What};
+use rustix::thread::futex;
+
+use crate::agent::Agents;
+use crate::agent::library::Library;
+use crate::agent::segment::{Segment, seccomp_depth};
+use crate::budget::Budget;
+use crate::experiment::{Experimenter, Heat};
+use crate::host::clock::{self, Clock};
+use crate::host::neighbours::Neighbours;
+use crate::host::quota::Quota;
+use crate::host::scheduling::{ManyDescriptors, Punctual};
+use crate::host::{self, checkup, topology};
+use crate::kernel_stream::KernelStream;
+use crate::launch::{Invitation, launch};
+use crate::names::Names;
+use crate::output::Output;
+use crate::perf::Kernel;
+use crate::perf::watch::Watcher;
+use crate::probes::Probes;
+use crate::scene::Scene;
+use crate::signals::Signals;
+use crate::sink::Sink;
+use crate::{Error, Options, Outcome, Target, attach, looks, program};
+
+const ROUND: Nanos = Nanos::millis(10);
+const SHORTEST_ROUND: Nanos = Nanos::micros(200);
+/// The most that a killed recorder loses.
+const FLUSH_EVERY: Nanos = Nanos::millis(250);
+
+pub fn record(options: &Options) -> Result<Outcome, Error> {
+    let output_error = |cause| Error::Output { path: options.output.clone(), cause };
+    let (output, file) = Output::create(&options.output).map_err(output_error)?;
+    let is_launch = matches!(options.target, Target::Command { .. });
+    let agent = is_launch.then(|| Ok::<_, String>((Library::install()?, Segment::create(!options.probes.is_empty())?)));
+    let (own_doorbell, ready) = (AtomicU32::new(0), agent.as_ref().and_then(|agent| agent.as_ref().ok()));
+    let doorbell = ready.map_or(&own_doorbell, |(_, segment)| &segment.session().header().doorbell);
+    let mut signals = Signals::catch(doorbell);
+    let mut sink = Sink::new(file).map_err(output_error)?;
+    if let Some(Err(line)) = &agent {
+        sink.missing(line);
+    }
+    let (child, root, kernel, clock) = match &options.target {
+        Target::Command { program, arguments } => {
+            signals.post_witness();
+            let kernel = ManyDescriptors::during(Kernel::follow_children);
+            let clock = Clock::start(clock::cycle_counter_is_steady());
+            let invitation = ready.and_then(|(library, segment)| {
+                let vdso = (!clock.uses_cycles()).then(program::vdso).flatten();
+                Some(Invitation { preload: library.preload.clone(), session: segment.open(&clock, vdso.as_ref())? })
+            });
+            let child = launch(program, arguments, invitation.as_ref())?;
+            sink.define(Definition::Program(program.to_string_lossy().into_owned()));
+            let root = Pid(child.id());
+            (Some(child), root, kernel, clock)
+        }
+        Target::Process(pid) => {
+            let clock = Clock::start(false);
+            (None, Pid(*pid), Ok(ManyDescriptors::during(|| attach::open(Pid(*pid)))?), clock)
+        }
+    };
+    let committed = output.commit();
+    let (_punctual, _descriptors) = (Punctual::new(), ManyDescriptors::new());
+    let session = ready.map(|(_, segment)| segment.session());
+    let mut recorder = Recorder::new(options, root, sink, clock, kernel, session);
+    let mut program = Subject { child, root, status: None };
+    recorder.run(
+        &mut program,
+        &mut signals,
+        doorbell,
+        options.duration.map(|duration| Nanos(duration.as_nanos() as u64)),
+    )?;
+    let written = recorder.finish(program.status.is_some(), || ready.iter().for_each(|(_, segment)| segment.close()));
+    // Only the recording has a set length. The program goes on to its own end.
+    while program.child.is_some() && !program.has_ended(&mut signals)? {
+        sleep(doorbell, Nanos::millis(1000));
+    }
+    Ok(Outcome { status: program.status, write_failure: committed.and(written).err() })
+}
+
+struct Subject {
+    child: Option<Child>,
+    root: Pid,
+    status: Option<ExitStatus>,
+}
+
+impl Subject {
+    fn has_ended(&mut self, signals: &mut Signals<'_>) -> Result<bool, Error> {
+        let Some(child) = &mut self.child else {
+            return Ok(!signals.take().is_empty() || attach::has_ended(self.root));
+        };
+        if self.status.is_none() {
+            self.status = child.try_wait().map_err(Error::Wait)?;
+        }
+        if self.status.is_none() {
+            signals.pass_on(self.root.0);
+        }
+        Ok(self.status.is_some())
+    }
+}
+
+/// Ends early when an agent or a signal rings.
+fn sleep(doorbell: &AtomicU32, length: Nanos) {
+    let timeout =
+        futex::Timespec { tv_sec: (length.0 / 1_000_000_000) as i64, tv_nsec: (length.0 % 1_000_000_000) as i64 };
+    _ = futex::wait(doorbell, futex::Flags::empty(), 0, Some(&timeout));
+    doorbell.store(0, SeqCst);
+}
+
+struct Recorder<'a> {
+    scene: Scene,
+    kernel: Option<KernelStream>,
+    agent: Option<(Session<'a>, Agents<'a>, Experimenter<'a>)>,
+    probes: Probes,
+    heat: Heat,
+    watcher: Watcher,
+    names: Names,
+    neighbours: Neighbours,
+    quota: Option<Quota>,
+    root: Pid,
+    cpus: usize,
+    can_read_proc: bool,
+    own_time: Nanos,
+    last_flush: Nanos,
+    last_naming: Nanos,
+}
+
+impl<'a> Recorder<'a> {
+    fn new(
+        options: &Options,
+        root: Pid,
+        mut sink: Sink,
+        clock: Clock,
+        kernel: Result<Kernel, crate::perf::Refusal>,
+        session: Option<Session<'a>>,
+    ) -> Recorder<'a> {
+        let is_attached = matches!(options.target, Target::Process(_));
+        let processors =
+            topology::processors(topology::SYSTEM.as_ref(), &topology::allowed_cpus(is_attached.then_some(root.0)));
+        let (quota, can_read_proc, cpus) =
+            (Quota::of(if is_attached { root.0 } else { std::process::id() }), host::proc_is_ours(), processors.len());
+        let has_nodes = processors.iter().any(|processor| processor.node != processors[0].node);
+        sink.define(Definition::Machine(Machine { processors, cpu_quota: quota.as_ref().map(|quota| quota.cpus) }));
+        let lacks = [
+            kernel.as_ref().map_or_else(|refusal| Some(refusal.missing()), Kernel::shortfall),
+            (!can_read_proc).then(|| host::FOREIGN_PROC.into()),
+            (!clock.uses_cycles() && !is_attached).then(|| checkup::UNSTEADY_CLOCK.into()),
+            (cpus == 1 && !is_attached).then(|| checkup::ONE_CPU.into()),
+            (!options.solo && !is_attached).then(|| "Solo windows: --no-solo turned them off, so slow running is judged from samples alone. Leave it out.".into()),
+        ];
+        lacks.into_iter().flatten().for_each(|line| sink.missing(line));
+        let (now, program, threads, data, unwind_cache) = Default::default();
+        let (budget, has_kernel_records, seccomp_depth) =
+            (Budget::new(options.budget), kernel.is_ok(), seccomp_depth("self"));
+        let mut scene = Scene {
+            clock,
+            now,
+            sink,
+            program,
+            threads,
+            data,
+            budget,
+            unwind_cache,
+            busy_cpus: 1,
+            has_kernel_records,
+            seccomp_depth,
+        };
+        scene.data.has_nodes = has_nodes;
+        if is_attached {
+            attach::survey(root, &mut scene);
+        }
+        scene.sink.flush();
+        let (heat, watcher, names, neighbours, last_flush, last_naming) = Default::default();
+        Recorder {
+            scene,
+            kernel: kernel.ok().map(|kernel| KernelStream::new(kernel, root, session.is_some())),
+            agent: session
+                .map(|session| (session, Agents::new(session, root), Experimenter::new(session, options.solo))),
+            probes: Probes::new(&options.probes),
+            own_time: clock::own_cpu_time(),
+            heat,
+            watcher,
+            names,
+            neighbours,
+            quota,
+            root,
+            cpus,
+            can_read_proc,
+            last_flush,
+            last_naming,
+        }
+    }
+
+    fn run(
+        &mut self,
+        program: &mut Subject,
+        signals: &mut Signals<'_>,
+        doorbell: &AtomicU32,
+        limit: Option<Nanos>,
+    ) -> Result<(), Error> {
+        // Early rounds come quickly, to catch the program's files before it can move them, and its first threads.
+        let (mut pace, mut next_plan) = (Nanos::millis(1), Nanos::ZERO);
+        sleep(doorbell, pace);
+        while !program.has_ended(signals)? && limit.is_none_or(|limit| self.scene.clock.now() < limit) {
+            let deadline = self.agent.as_ref().and_then(|(.., experimenter)| experimenter.deadline());
+            let has_just_finished = deadline.is_some_and(|deadline| self.scene.clock.now() >= deadline);
+            if let Some((.., experimenter)) = self.agent.as_mut().filter(|_| has_just_finished) {
+                experimenter.finish(&mut self.scene);
+            }
+            let fullness = self.drain(false);
+            pace = if fullness > 0.25 {
+                Nanos(pace.0 / 2).max(SHORTEST_ROUND)
+            } else if fullness < 0.1 {
+                pace.times(2).min(ROUND)
+            } else {
+                pace
+            };
+            if has_just_finished || (deadline.is_none() && self.scene.now >= next_plan) {
+                self.plan(!has_just_finished);
+                next_plan = self.scene.now + Nanos(self.scene.now.0 / 4).min(Nanos(ROUND.0 / 2));
+            }
+            // Uneven rounds keep the recorder out of step with a program that has a rhythm of its own.
+            let wake = self.scene.now + Nanos((pace.as_f64() * (0.75 + fastrand::f64() / 2.0)) as u64);
+            let wake = self
+                .agent
+                .as_ref()
+                .and_then(|(.., experimenter)| experimenter.deadline())
+                .map_or(wake, |deadline| deadline.min(wake));
+            if fullness < 0.5 {
+                sleep(doorbell, limit.map_or(wake, |limit| limit.min(wake)) - self.scene.clock.now());
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns how full the fullest ring was, from 0 to 1.
+    fn drain(&mut self, is_last: bool) -> f64 {
+        let scene = &mut self.scene;
+        let previous = std::mem::replace(&mut scene.now, scene.clock.now());
+        scene.clock.calibrate();
+        scene.budget.earn(scene.now);
+        let mut fullness = self.kernel.as_mut().map_or(0.0, |kernel| kernel.drain(scene, &mut self.heat));
+        scene.busy_cpus = if scene.has_kernel_records {
+            scene.threads.busy_cpus(previous).count()
+        } else {
+            scene.threads.live.len().min(self.cpus)
+        }
+        .max(1);
+        if let Some((session, agents, experimenter)) = &mut self.agent {
+            experimenter.feedback.age(scene.now - previous);
+            fullness = fullness.max(agents.drain(scene, &mut self.probes, &mut experimenter.feedback, is_last));
+            experimenter.clean_forks(scene);
+            self.probes.serve(*session, scene);
+        }
+        scene.data.settle(&scene.program, &mut scene.unwind_cache, &mut scene.sink);
+        scene.program.forget(previous - ROUND.times(2), &mut scene.sink);
+        // A thread can be preempted between reading its clock and publishing its record.
+        scene.sink.advance(previous - ROUND);
+        if scene.now > self.last_flush + FLUSH_EVERY {
+            if scene.now > self.last_naming + Nanos(self.last_naming.0 / 2).min(Nanos::millis(5000)) {
+                self.last_naming = scene.now;
+                self.names.write_functions(&scene.program.modules, &mut scene.sink);
+            }
+            self.last_flush = scene.now;
+            scene.sink.flush();
+        }
+        // The recorder's own work delays the program only when there is no CPU to spare for it.
+        let worked = clock::own_cpu_time() - std::mem::replace(&mut self.own_time, clock::own_cpu_time());
+        match scene.busy_cpus >= self.cpus {
+            true if self.probes.are_wanted() => scene.budget.note(worked, self.cpus),
+            true => scene.budget.charge(worked, self.cpus),
+            false => {}
+        }
+        fullness
+    }
+
+    /// Decides what to observe during the coming round.
+    fn plan(&mut self, may_experiment: bool) {
+        let scene = &mut self.scene;
+        if let Some((.., experimenter)) = self.agent.as_mut().filter(|_| may_experiment && self.cpus > 1) {
+            let kernel = &mut self.kernel;
+            experimenter.start(scene, &mut self.heat, |scene| {
+                kernel.iter_mut().for_each(|stream| stream.sampler.make_way_for_experiment(scene, &stream.kernel))
+            });
+            if experimenter.deadline().is_some() {
+                return;
+            }
+        }
+        if let Some(stream) = &mut self.kernel {
+            stream.sampler.plan(scene, &stream.kernel);
+            self.watcher.step(scene);
+        }
+        if !self.can_read_proc {
+            return;
+        }
+        scene.threads.poll(scene.now, &mut scene.sink);
+        if scene.threads.live.len() > 1 {
+            looks::look(scene, |slot| self.agent.as_ref().is_some_and(|(_, agents, _)| agents.is_in_hook(slot)));
+        }
+        if scene.threads.lost_to_others > Nanos::millis(30).max(Nanos(scene.now.0 / 20)) {
+            self.neighbours.survey(scene.now, |pid| scene.program.id_of(pid).is_some(), &mut scene.sink);
+        }
+        if let Some(total) =
+            self.quota.as_ref().filter(|_| fastrand::u8(..4) == 0 || scene.now < ROUND).and_then(Quota::throttled)
+        {
+            scene.sink.event(scene.now, Tid(0), What::Throttled { total });
+        }
+    }
+
+    /// `release` lets go of any agent that is still waiting for the recorder.
+    fn finish(mut self, has_ended: bool, release: impl FnOnce()) -> std::io::Result<()> {
+        if let Some((.., experimenter)) = &mut self.agent {
+            experimenter.finish(&mut self.scene);
+        }
+        self.watcher.collect(&mut self.scene);
+        self.drain(true);
+        release();
+        drop(self.kernel);
+        let Scene { mut sink, mut program, mut data, budget, now, has_kernel_records, .. } = self.scene;
+        let left: Vec<_> = program.pids().collect();
+        if has_ended && has_kernel_records && left.iter().any(|pid| *pid != self.root) {
+            sink.missing("The rest of the processes that outlived the program: the recording ends with it. Keep a daemon in the foreground.");
+        }
+        if !has_kernel_records && program.modules.all.is_empty() {
+            sink.missing(
+                "Lock waits and solo windows: the program did not load the agent. Link it dynamically with glibc.",
+            );
+        }
+        left.into_iter().for_each(|pid| program.end(pid, now));
+        program.forget(Nanos(u64::MAX), &mut sink);
+        self.probes.finish(&mut sink);
+        self.names.write_functions(&program.modules, &mut sink);
+        self.names.write_lines(&program.modules, &mut sink);
+        data.name(&program, &mut self.names, &mut sink);
+        sink.define(Definition::Summary(Summary { wall: now, predicted_overhead: budget.predicted_overhead(now) }));
+        sink.finish()
+    }
+}

@@ -1,0 +1,137 @@
+//! The commands and their options.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+
+pub const DEFAULT_TRACE: &str = "contend.trace";
+
+#[derive(Parser)]
+#[command(name = "contend", version, about, after_help = "Start with: contend run -- ./app")]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a program once, and report the code that loses time to other threads
+    #[command(after_help = "Example: contend run -- ./app --threads 8")]
+    Run(Run),
+    /// Do the same for a built-in program with planted problems
+    #[command(after_help = "Example: contend demo")]
+    Demo(Demo),
+    /// Record a program without reporting
+    #[command(after_help = "Example: contend record -o server.trace --duration 30 -p 1234")]
+    Record(Record),
+    /// Report the findings of a recording
+    #[command(after_help = "Example: contend report server.trace --json findings.json")]
+    Report(Report),
+    /// Say what this machine allows, and how to allow more
+    #[command(after_help = "Example: contend doctor")]
+    Doctor(Doctor),
+    #[command(hide = true)]
+    DemoProgram,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub record: Record,
+    #[command(flatten)]
+    pub results: Results,
+}
+
+#[derive(Args)]
+pub struct Demo {
+    #[command(flatten)]
+    pub recording: Recording,
+    #[command(flatten)]
+    pub results: Results,
+}
+
+#[derive(Args)]
+pub struct Record {
+    #[command(flatten)]
+    pub recording: Recording,
+    /// Attach to a running process, until it ends or Ctrl-C
+    #[arg(short, long, value_name = "PID", conflicts_with_all = ["command", "probe"], value_parser = clap::value_parser!(u32).range(1..=i32::MAX as i64))]
+    pub pid: Option<u32>,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "pid")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Recording {
+    /// Where the recording goes; an earlier one is kept as TRACE.old
+    #[arg(short, long, value_name = "TRACE", default_value = DEFAULT_TRACE)]
+    pub output: PathBuf,
+    /// The most that observing may slow the program
+    #[arg(long, value_name = "PERCENT", default_value = "3", value_parser = percent)]
+    pub budget: f64,
+    /// Record every call of these functions, whatever it costs (repeatable)
+    #[arg(long, value_name = "GLOB", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub probe: Vec<String>,
+    /// Never hold a thread
+    #[arg(long)]
+    pub no_solo: bool,
+    /// Stop recording after this long; the program goes on
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub duration: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct Results {
+    /// Also write the result as JSON; - is standard output, for commands that run no program
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Exit with 1 if a finding's score, from 0 to 1, is above this
+    #[arg(long, value_name = "SCORE", value_parser = score)]
+    pub fail_above: Option<f64>,
+    /// Also list the blocks, and where each thread's time went
+    #[arg(long)]
+    pub details: bool,
+}
+
+#[derive(Args)]
+pub struct Report {
+    #[arg(value_name = "TRACE", default_value = DEFAULT_TRACE)]
+    pub trace: PathBuf,
+    #[command(flatten)]
+    pub results: Results,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Also write the result as JSON; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+}
+
+fn number(text: &str, unit: &str) -> Option<f64> {
+    text.trim().trim_end_matches(unit).trim().parse().ok()
+}
+
+/// As a share.
+fn percent(text: &str) -> Result<f64, &'static str> {
+    number(text, "%")
+        .filter(|percent| *percent > 0.0 && *percent <= 100.0)
+        .map(|percent| percent / 100.0)
+        .ok_or("expected a percentage above 0 and up to 100, such as 2.5")
+}
+
+pub fn score(text: &str) -> Result<f64, &'static str> {
+    let share =
+        if text.contains('%') { number(text, "%").map(|percent| percent / 100.0) } else { text.trim().parse().ok() };
+    share.filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a score from 0 to 1, such as 0.2")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    number(text, "s")
+        .filter(|seconds| (0.001..1e9).contains(seconds))
+        .map(Duration::from_secs_f64)
+        .ok_or("expected a positive number of seconds, such as 2.5")
+}

@@ -1,0 +1,81 @@
+//! `run`, `record` and `demo`. They leave standard input and output to the program, and end as it did.
+
+use std::ffi::OsString;
+
+use contend_record::{Options, Target};
+
+use super::report::present;
+use crate::arguments::{Demo, Record, Recording, Run};
+use crate::ending::Ending;
+use crate::failure::{Failure, OWN_FAILURE};
+use crate::json::Json;
+use crate::{recording, terminal};
+
+pub fn options(recording: Recording, target: Target) -> Options {
+    let Recording { output, budget, probe, no_solo, duration } = recording;
+    Options { target, output, budget, probes: probe, solo: !no_solo, duration }
+}
+
+/// The program's ending, and whether the whole recording was written.
+fn observe(Record { recording, pid, mut command }: Record) -> Result<(Ending, bool), Failure> {
+    if recording.output.as_os_str() == "-" {
+        return Err(Failure::Usage("-o - would mix the recording with the program's output; give a file name".into()));
+    }
+    let target =
+        pid.map_or_else(|| Target::Command { program: command.remove(0), arguments: command }, Target::Process);
+    let options = options(recording, target);
+    let outcome = contend_record::record(&options)?;
+    if let Some(cause) = &outcome.write_failure {
+        terminal::to_stderr(&terminal::paragraph(
+            "contend: ",
+            &format!("the recording {:?} stops short: {cause}", options.output),
+        ));
+    }
+    Ok((outcome.status.map_or(Ending::Code(0), Ending::from), outcome.write_failure.is_none()))
+}
+
+/// The program's own failure matters more than ours.
+fn or_else(ending: Ending, code: i32) -> Ending {
+    if ending == Ending::Code(0) { Ending::Code(code) } else { ending }
+}
+
+pub fn record(record: Record) -> Result<Ending, Failure> {
+    let (ending, is_whole) = observe(record)?;
+    Ok(or_else(ending, if is_whole { 0 } else { OWN_FAILURE }))
+}
+
+pub fn run(run: Run) -> Result<Ending, Failure> {
+    run_as(run, None)
+}
+
+fn run_as(Run { record, results }: Run, name: Option<&str>) -> Result<Ending, Failure> {
+    let trace = record.recording.output.clone();
+    let json = Json::new(results.json.as_deref(), &[&trace])?;
+    if json.takes_standard_output() {
+        return Err(Failure::Usage("--json - would mix with the program's output; give a file name".into()));
+    }
+    if std::fs::metadata(&trace).is_ok_and(|existing| !existing.is_file() && !existing.is_dir()) {
+        return Err(Failure::Usage(format!(
+            "{trace:?} is not a file, so the report could not read it back; choose another place with -o"
+        )));
+    }
+    let (ending, is_whole) = observe(record)?;
+    let presented = recording::analyse(&trace).and_then(|mut report| {
+        report.recording.program = name.map(String::from).or(report.recording.program);
+        present(&report, &trace, &results, &json, terminal::to_stderr)
+    });
+    match presented {
+        Ok(code) => Ok(or_else(ending, if is_whole { code } else { OWN_FAILURE })),
+        Err(failure) => {
+            terminal::to_stderr(&terminal::paragraph("contend: ", &failure.to_string()));
+            Ok(or_else(ending, OWN_FAILURE))
+        }
+    }
+}
+
+pub fn demo(Demo { recording, results }: Demo) -> Result<Ending, Failure> {
+    let own_path =
+        std::env::current_exe().map_err(|cause| Failure::Usage(format!("cannot find Contend's own file: {cause}")))?;
+    let command = vec![OsString::from(own_path), "demo-program".into()];
+    run_as(Run { record: Record { recording, pid: None, command }, results }, Some("The demo program"))
+}

@@ -1,0 +1,62 @@
+//! Where `--json` goes.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::failure::Failure;
+
+pub enum Json {
+    Nowhere,
+    StandardOutput,
+    File(PathBuf),
+}
+
+impl Json {
+    /// Fails now if the file cannot be written, rather than after a long run; and refuses to write over a recording.
+    pub fn new(path: Option<&Path>, recordings: &[&Path]) -> Result<Json, Failure> {
+        let Some(path) = path else { return Ok(Json::Nowhere) };
+        if path == Path::new("-") {
+            return Ok(Json::StandardOutput);
+        }
+        let is_recording =
+            || path.is_file() && std::fs::File::open(path).is_ok_and(|file| contend_trace::Reader::new(file).is_ok());
+        if recordings.iter().any(|recording| std::path::absolute(recording).ok() == std::path::absolute(path).ok())
+            || is_recording()
+        {
+            return Err(Failure::Usage(format!("--json {path:?} would overwrite a recording; choose another name")));
+        }
+        let tried = match std::fs::metadata(path) {
+            Ok(existing) if existing.is_file() || existing.is_dir() => {
+                std::fs::File::options().append(true).open(path).map(drop)
+            }
+            Ok(_) => Ok(()),
+            Err(_) => std::fs::File::create(path).and_then(|_| std::fs::remove_file(std::fs::canonicalize(path)?)),
+        };
+        tried.map(|()| Json::File(path.to_owned())).map_err(|cause| Failure::Write { path: path.to_owned(), cause })
+    }
+
+    pub fn takes_standard_output(&self) -> bool {
+        matches!(self, Json::StandardOutput)
+    }
+
+    pub fn write(&self, document: &impl Serialize) -> Result<(), Failure> {
+        let write = |output: &mut dyn Write| {
+            let mut output = BufWriter::new(output);
+            serde_json::to_writer_pretty(&mut output, document)?;
+            writeln!(output).and_then(|()| output.flush())
+        };
+        let (path, result) = match self {
+            Json::Nowhere => return Ok(()),
+            Json::StandardOutput => (Path::new("standard output"), write(&mut io::stdout().lock())),
+            Json::File(path) => (path.as_path(), std::fs::File::create(path).and_then(|mut file| write(&mut file))),
+        };
+        match result {
+            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Failure::Write { path: path.to_owned(), cause })
+            }
+            _ => Ok(()),
+        }
+    }
+}
