@@ -47,6 +47,11 @@ impl Ring {
         })
     }
 
+    #[inline]
+    pub fn is_half_empty(&self) -> bool {
+        self.head.load(Relaxed).wrapping_sub(self.tail.load(Relaxed)) < WORDS as u64 / 2
+    }
+
     pub fn count_loss(&self) {
         self.lost.fetch_add(1, Relaxed);
     }

@@ -83,13 +83,12 @@ pub struct Process {
     pub counters_offset: AtomicI32,
     /// Nonzero once the process may be killed for a system call, so that the agent makes none.
     pub sandboxed: AtomicU32,
-    /// Nonzero once a thread may be unwound at any instruction, which a trampoline does not allow.
-    pub unwinds_anywhere: AtomicU32,
     /// The agent waits while these differ, so that the recorder can probe code that nothing has run yet.
     pub loads: AtomicU32,
     pub loads_probed: AtomicU32,
-    /// Each side raises its own and then reads the other's, so that no byte is written into code being unloaded.
-    pub unloading: AtomicU32,
+    /// Each side raises its own and then reads the other's, so that no probe is in while the program does something
+    /// delicate: unloads code, or cancels a thread at any instruction.
+    pub delicate: AtomicU32,
     pub patching: AtomicU32,
     pub zone_count: AtomicU32,
     /// Start and end of address ranges reserved for trampolines.

@@ -3,6 +3,7 @@
 //! Live probes only count down. When a counter reaches zero, the passes since the last such moment form a strip. Each
 //! counter's stride adapts until strips last a few microseconds: long against the clock, short against a window.
 
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use contend_abi::{Plan, Record, Role, Thread, TickWord};
@@ -15,7 +16,17 @@ const LONGEST_STRIDE: i32 = 8192;
 /// No plan, however damaged, holds a thread for longer.
 const LONGEST_HOLD_NS: u64 = 50_000_000;
 
+static HAS_RUN: AtomicBool = AtomicBool::new(false);
+
+/// Whether any thread of this process has ever met a live probe.
+pub fn has_run() -> bool {
+    HAS_RUN.load(Relaxed)
+}
+
 pub extern "C" fn tick(word: u32, _: usize) {
+    if !has_run() {
+        HAS_RUN.store(true, Relaxed);
+    }
     let (word, local) = (TickWord(word), thread::local());
     let (Some(thread), Some(session)) = (thread::current(), process::session()) else {
         return local.countdowns[word.counter()].set(i32::MAX);

@@ -141,10 +141,9 @@ fn join(session: Session<'static>) -> Option<()> {
         .store((arch::local_offset() + core::mem::offset_of!(thread::Local, countdowns) as isize) as i32, Relaxed);
     for flag in [
         &process.sandboxed,
-        &process.unwinds_anywhere,
         &process.loads,
         &process.loads_probed,
-        &process.unloading,
+        &process.delicate,
         &process.patching,
         &process.zone_count,
     ] {

@@ -30,7 +30,9 @@ pub struct Local {
     pub outside: Cell<u64>,
     /// How far below the thread pointer the stack surely reaches.
     pub stack_bytes: Cell<usize>,
+    /// I/O calls in a row that were quick, and their mean length.
     pub quick_calls: Cell<u32>,
+    pub quick_ticks: Cell<u64>,
     pub backlogs: [Backlog; 4],
     /// Live probes count these down, and call the agent at zero.
     pub countdowns: [Cell<i32>; COUNTERS],

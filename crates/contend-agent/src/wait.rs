@@ -13,6 +13,12 @@ use crate::{clock, process, thread};
 
 const QUANTUM_NS: u64 = 200_000;
 
+/// A thread's backlogs. One kind of call must not carry the weight of another.
+const LOCKS: usize = 0;
+const IO: usize = 1;
+const SIGNALS: usize = 2;
+const WAKES: usize = 3;
+
 #[repr(C)]
 pub struct Backlog {
     ticks: Cell<u64>,
@@ -25,14 +31,20 @@ impl Backlog {
         self.count.set(0);
     }
 
+    #[inline]
+    fn add(&self, ticks: u64) {
+        self.ticks.set(self.ticks.get() + ticks);
+        self.count.set(self.count.get().saturating_add(1));
+    }
+
     /// The weight and count with which to record a call of this length, if at all.
     #[inline]
     fn admit(&self, ticks: u64, is_welcome: bool) -> Option<(u64, u32)> {
-        if is_welcome || ticks >= clock::ticks(QUANTUM_NS) {
+        let is_overdue = self.ticks.get() >= clock::ticks(QUANTUM_NS);
+        if (is_welcome && !is_overdue) || ticks >= clock::ticks(QUANTUM_NS) {
             return Some((ticks, 1));
         }
-        self.ticks.set(self.ticks.get() + ticks);
-        self.count.set(self.count.get().saturating_add(1));
+        self.add(ticks);
         (self.ticks.get() >= clock::ticks(QUANTUM_NS)).then(|| (self.ticks.take(), self.count.take()))
     }
 }
@@ -90,12 +102,13 @@ impl Wait {
             return ticks;
         }
         local.outside.set(local.outside.get().wrapping_add(ticks));
-        let (backlog, is_compared) = match self.class {
-            Class::Mutex | Class::ReadLock | Class::WriteLock | Class::SpinLock => (0, false),
-            Class::Read | Class::Write | Class::Sync | Class::Map => (1, true),
-            _ => (2, false),
+        let backlog = match self.class {
+            Class::Mutex | Class::ReadLock | Class::WriteLock | Class::SpinLock => LOCKS,
+            Class::Read | Class::Write | Class::Sync | Class::Map => IO,
+            _ => SIGNALS,
         };
-        let is_welcome = (is_compared && in_experiment(end)) || spend(&thread.wait_allowance, 0);
+        let is_compared = backlog == IO && in_experiment(end) && thread.ring.is_half_empty();
+        let is_welcome = is_compared || spend(&thread.wait_allowance, 0);
         if let Some((weight, count)) = local.backlogs[backlog].admit(ticks, is_welcome) {
             let (class, object, detail) = (self.class, self.object as u64, self.detail as u64);
             thread::exclusively(thread, || {
@@ -109,6 +122,12 @@ impl Wait {
 
 fn in_experiment(now: u64) -> bool {
     process::session().is_some_and(|session| session.header().plan.window_at(now).is_some())
+}
+
+/// Counts an I/O call that was not timed.
+#[inline(always)]
+pub fn assume_io(ticks: u64) {
+    thread::local().backlogs[IO].add(ticks);
 }
 
 /// Records the wait that a cancellation cut short.
@@ -135,7 +154,7 @@ pub fn time_wake(caller: Caller, class: Class, object: usize, everyone: bool, ca
     let result = call();
     let ticks = clock::now().saturating_sub(start);
     local.outside.set(local.outside.get().wrapping_add(ticks));
-    if let Some((cost, _)) = local.backlogs[3].admit(ticks, spend(&thread.wake_allowance, 0)) {
+    if let Some((cost, _)) = local.backlogs[WAKES].admit(ticks, spend(&thread.wake_allowance, 0)) {
         record_wake(thread, caller, class, object, everyone, (start, cost));
     }
     result

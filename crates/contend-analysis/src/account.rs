@@ -29,7 +29,12 @@ pub fn accounts(evidence: &Evidence<'_>, losses: &[Loss]) -> Vec<Account> {
         }
     }
     spinning.extend(
-        tally.samples.kept.iter().filter(|sample| sample.spin.is_some()).map(|sample| (sample.tid, sample.weight)),
+        tally
+            .samples
+            .kept
+            .iter()
+            .filter(|sample| evidence.spin(sample).is_some())
+            .map(|sample| (sample.tid, sample.weight)),
     );
     for loss in losses {
         let sums = if loss.cause == Cause::Imbalance { &mut imbalance } else { &mut lock };

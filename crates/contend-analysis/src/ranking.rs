@@ -2,7 +2,7 @@
 
 use crate::cause::{Evidence, Gain, Loss};
 use crate::replay::Replay;
-use crate::statistics::ratio;
+use crate::statistics::{Sums, ratio};
 use crate::{Cause, Finding};
 
 /// A finding's interval must lie above this share of its threads' time.
@@ -44,13 +44,18 @@ fn least_speedup(cause: Cause) -> f64 {
 fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding {
     let lost = loss.by_thread.total();
     let score = ratio(lost, loss.thread_time(evidence)).min(1.0);
+    let beyond_loss =
+        || loss.relief.iter().map(|(tid, time)| (tid, (time - loss.by_thread.get(&tid).max(0.0)).max(0.0)));
+    let (removed, relief): (Sums<_>, f64) =
+        (loss.by_thread.iter().chain(beyond_loss()).collect(), beyond_loss().map(|(_, time)| time).sum());
     let speedup = |scale: f64, error: f64| {
         let gain = match loss.gain {
             Gain::Known(gain) => gain * scale,
             Gain::Replayed { most } => replay.gain(&loss.by_thread, scale, loss.cause != Cause::Preemption).min(most),
             Gain::OnTheCores => {
-                let by_cores = (evidence.spare_cpu_time + loss.cpu_time * scale) / evidence.tally.catalog.cpus() as f64;
-                replay.gain(&loss.by_thread, scale, true).min(by_cores)
+                let by_cores =
+                    (evidence.spare_cpu_time + (loss.cpu_time + relief) * scale) / evidence.tally.catalog.cpus() as f64;
+                replay.gain(&removed, scale, true).min(by_cores)
             }
         };
         let speedup = 1.0 / (1.0 - ratio(gain, evidence.wall).clamp(0.0, 0.99));

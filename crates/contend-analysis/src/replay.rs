@@ -75,7 +75,8 @@ impl<'a> Replay<'a> {
     /// The time that the run would save. `is_work` is false for a loss that is itself a wait for a CPU.
     pub fn gain(&self, lost: &Sums<Tid>, scale: f64, is_work: bool) -> f64 {
         let rate = |(runner, _): &(Runner, &Thread)| {
-            ratio(lost.get(&runner.tid) * scale * if is_work { runner.stretch } else { 1.0 }, runner.busy).min(0.98)
+            ratio(lost.get(&runner.tid) * scale * if is_work { runner.stretch } else { 1.0 }, runner.busy)
+                .clamp(0.0, 0.98)
         };
         let rates: Vec<_> = self.runners.iter().map(rate).collect();
         // Each thread's lead, as of when.
@@ -95,8 +96,9 @@ impl<'a> Replay<'a> {
                             before.max(lead_at(&leads, waker, time).min(before + waited))
                         }
                         Some(waker) => {
+                            let long_gone = (time - self.runners[waker].1.life.end).as_f64();
                             let lead = (before + waited + if is_join { slacks[own] } else { 0.0 })
-                                .min(lead_at(&leads, waker, time));
+                                .min(lead_at(&leads, waker, time) + long_gone);
                             slacks[own] =
                                 if is_join { slacks[own] - (lead - before - waited).max(0.0) } else { slacks[own] };
                             lead

@@ -96,7 +96,7 @@ pub struct Site {
     pub callers: Vec<String>,
     /// The library functions between the user's code and the top of the stack.
     pub callees: Vec<String>,
-    /// The library at the top of the stack, if the top is not the user's.
+    /// The library that the user's code is calling into, if any.
     pub library: Option<String>,
 }
 
@@ -108,11 +108,16 @@ impl Site {
 
     /// The same, for the user's function too, in any letter case. `part` is in lower case.
     pub fn is_named(&self, part: &str) -> bool {
-        self.callees
-            .iter()
-            .chain(&self.inlined)
-            .chain(&self.place.function)
-            .any(|name| name.to_ascii_lowercase().contains(part))
+        // A crate's or namespace's name says nothing of one function in it.
+        let has_part = |name: &String| {
+            name.split('<')
+                .next()
+                .unwrap_or(name)
+                .rsplit("::")
+                .take(name.matches("::").count().clamp(1, 2))
+                .any(|word| word.to_ascii_lowercase().contains(part))
+        };
+        self.callees.iter().chain(&self.inlined).chain(&self.place.function).any(has_part)
     }
 
     pub fn is_in_openmp(&self) -> bool {
@@ -203,11 +208,13 @@ impl<'a> Sites<'a> {
             inlined: names(&frames[..frame]),
             callers,
             callees: stack[..depth].iter().flat_map(|&id| names(self.catalog.frames(id))).collect(),
-            library: self
-                .catalog
-                .module_of(stack[0])
+            library: stack[..if own.is_some() { depth } else { stack.len() }]
+                .iter()
+                .rev()
+                .filter_map(|id| self.catalog.module_of(*id))
                 .filter(|module| module.is_runtime)
-                .map(|module| module.name.clone()),
+                .map(|module| module.name.clone())
+                .max_by_key(|name| is_openmp(name)),
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::site::{Caller, spend};
 use crate::{clock, thread};
 
 const PER_SITE: u8 = 16;
-const STACK_WORDS: usize = 128;
+const STACK_WORDS: usize = 96;
 
 /// Counts the recorded objects with each hash, so that `free` knows which to report.
 #[inline(always)]
@@ -36,12 +36,16 @@ fn allocated(caller: Caller, address: usize, size: usize) -> usize {
 #[cold]
 #[inline(never)]
 fn record(thread: &Thread, caller: Caller, count: &AtomicU8, address: usize, size: usize) {
+    // These are a convenience, and must leave room for the records that are not.
+    if !thread.ring.is_half_empty() {
+        return;
+    }
     let earlier = count.load(Relaxed);
     count.store(earlier + 1, Relaxed);
     spend(&thread.allocation_allowance, 0);
     thread::exclusively(thread, || {
         // Two paths can share a site, and the first few objects are the ones most likely to matter.
-        if earlier < 4 {
+        if earlier < 2 {
             caller.send(thread, STACK_WORDS);
         }
         if thread.ring.push(Record::Allocate {

@@ -5,10 +5,11 @@ use core::sync::atomic::Ordering::Relaxed;
 use contend_abi::Class;
 
 use crate::site::Caller;
-use crate::wait::Wait;
+use crate::wait::{self, Wait};
 use crate::{clock, experiment, process, thread};
 
-/// After this many calls in a row that were too quick to be worth two clock reads, a longer run goes untimed.
+/// After this many calls in a row that were too quick to be worth two clock reads, a longer run goes untimed,
+/// and is taken to be as quick.
 const QUICK_CALLS: u32 = 32;
 const UNTIMED_CALLS: u32 = 512;
 const QUICK_NS: u64 = 1500;
@@ -27,10 +28,12 @@ fn observe(
     let quick = &thread::local().quick_calls;
     if quick.get() >= QUICK_CALLS && process::session().is_none_or(|session| session.header().plan.serial() == 0) {
         quick.set((quick.get() + 1) % (QUICK_CALLS + UNTIMED_CALLS));
+        wait::assume_io(thread::local().quick_ticks.get());
         return call();
     }
     experiment::hold_point();
     let (result, ticks) = Wait { detail: size, ..Wait::new(caller, class, object()) }.measure(call);
+    thread::local().quick_ticks.set((thread::local().quick_ticks.get() * 7 + ticks.min(clock::ticks(QUICK_NS))) / 8);
     quick.set(if ticks < clock::ticks(QUICK_NS) { (quick.get() + 1).min(QUICK_CALLS) } else { 0 });
     result
 }

@@ -1,12 +1,24 @@
 //! The starts and ends of threads, and of loaded code.
 
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use contend_abi::{Class, SPAWN_SITE, STACK_WORDS};
+use contend_abi::{Class, Process, SPAWN_SITE, STACK_WORDS};
 
 use crate::site::spend;
 use crate::wait::Wait;
-use crate::{arch, process, thread, zones};
+use crate::{arch, clock, experiment, kernel, process, thread, zones};
+
+static CANCELS_ANYWHERE: AtomicBool = AtomicBool::new(false);
+
+/// Keeps probes from going in, and waits for any that are in to come out. A stopped recorder is not waited for.
+fn begin_delicate_work() -> Option<&'static Process> {
+    let (_, process) = process::current()?;
+    process.delicate.fetch_add(1, SeqCst);
+    let limit = clock::now() + clock::ticks(200_000_000);
+    process::await_recorder(|| process.patching.load(SeqCst) == 0 || clock::now() > limit);
+    Some(process)
+}
 
 hooks! {
     fn pthread_create[caller](handle, attributes, routine, argument) {
@@ -37,19 +49,24 @@ hooks! {
 
     fn pthread_setcanceltype[_](kind, old) {
         const ASYNCHRONOUS: i32 = 1;
-        if kind as i32 == ASYNCHRONOUS && let Some((_, process)) = process::current() {
-            process.unwinds_anywhere.store(1, SeqCst);
-            process::await_recorder(|| process.patching.load(SeqCst) == 0);
+        if kind as i32 == ASYNCHRONOUS {
+            CANCELS_ANYWHERE.store(true, SeqCst);
         }
         pthread_setcanceltype(kind, old)
     }
+    // A trampoline has no unwind tables, so probes come out for good before the first such cancellation.
+    fn pthread_cancel[_](handle) {
+        if CANCELS_ANYWHERE.swap(false, SeqCst) && begin_delicate_work().is_some() && process::may_call_kernel() {
+            // Time for a thread that is held, or was preempted in a probe, to get out of it.
+            kernel::sleep(20_000 * u64::from(experiment::has_run()));
+        }
+        pthread_cancel(handle)
+    }
 
     fn dlclose[_](library) {
-        let Some((_, process)) = process::current() else { return dlclose(library) };
-        process.unloading.fetch_add(1, SeqCst);
-        process::await_recorder(|| process.patching.load(SeqCst) == 0);
+        let process = begin_delicate_work();
         let result = dlclose(library);
-        process.unloading.fetch_sub(1, SeqCst);
+        process.inspect(|process| _ = process.delicate.fetch_sub(1, SeqCst));
         result
     }
 }

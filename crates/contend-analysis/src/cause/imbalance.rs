@@ -1,20 +1,17 @@
-//! Threads that finish their share early, and wait at a barrier or a join for one that has more.
+//! Threads that finish their share early, and wait at a barrier for one that has more.
 //!
 //! Sharing the work evenly would end each round at the mean of the threads' times instead of at their greatest.
 
 use std::collections::BTreeMap;
 
-use contend_trace::{Class, Nanos, StackId, Tid};
+use contend_trace::{Class, StackId, Tid};
 
 use super::purpose::is_named_barrier;
 use super::{Evidence, Gain, Loss, Purpose};
+use crate::Cause;
 use crate::statistics::{Series, Sums, ratio, sampling_spread};
-use crate::tally::waits::Join;
-use crate::{Cause, duration};
 
 pub const ADVICE: &str = "share the work more evenly: deal it out in smaller pieces, or let idle threads take more";
-/// Two CPUs never run at quite the same speed. In a single round, a difference up to this share may be theirs.
-const SPEED_NOISE: f64 = 0.1;
 
 #[derive(Default)]
 struct Meeting {
@@ -30,13 +27,17 @@ struct Meeting {
 
 pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
     let mut losses = barriers(evidence, explained);
-    losses.extend(joins(evidence, explained));
+    losses.extend(super::teams::losses(evidence, explained));
     losses
 }
 
-/// The time by which other losses, and waiting for a CPU, have delayed a thread.
-pub fn delay(evidence: &Evidence<'_>, explained: &Sums<Tid>, tid: Tid) -> f64 {
-    explained.get(&tid)
+/// How far a thread has been put behind its team by waiting for a CPU, and by having more than its part of other losses.
+pub fn delay(evidence: &Evidence<'_>, explained: &Sums<Tid>, team: &Sums<Tid>, tid: Tid) -> f64 {
+    let others = ratio(
+        team.iter().filter(|(other, _)| *other != tid).map(|(other, _)| explained.get(&other)).sum(),
+        team.len() as f64 - 1.0,
+    );
+    (explained.get(&tid) - others).max(0.0)
         + evidence
             .tally
             .schedule
@@ -95,8 +96,11 @@ fn barriers(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         );
         let threads = concurrent(evidence, &meeting.early).max(2.0);
         let (total, blamed) = (meeting.early.total(), meeting.stragglers.total());
-        let delayed: f64 =
-            meeting.stragglers.iter().map(|(tid, time)| ratio(time, blamed) * delay(evidence, explained, tid)).sum();
+        let delayed: f64 = meeting
+            .stragglers
+            .iter()
+            .map(|(tid, time)| ratio(time, blamed) * delay(evidence, explained, &meeting.early, tid))
+            .sum();
         let kept = ratio(total - delayed * (threads - 1.0), total).max(0.0);
         let spread = if meeting.samples > 0.0 {
             sampling_spread(meeting.samples)
@@ -141,92 +145,4 @@ pub fn stragglers(
             .iter()
             .flat_map(|(tid, blame)| evidence.work_of(tid).map(move |(stack, time)| ((tid, stack), time * blame))),
     )
-}
-
-/// A team is the threads that one thread joins in a row, and that thread too if it worked beside them.
-fn joins(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
-    #[derive(Default)]
-    struct Teams {
-        meeting: Meeting,
-        gain: f64,
-        rounds: f64,
-        longest: f64,
-    }
-    let tally = evidence.tally;
-    let mut joins: Vec<_> =
-        tally.waits.joins.iter().filter_map(|join| Some((join, tally.schedule.threads.get(&join.joined)?))).collect();
-    joins.sort_by_key(|(join, _)| (join.joiner, join.end));
-    let is_next = |a: &Join, b: &Join, started: Nanos| {
-        a.joiner == b.joiner && started < a.start && b.start < a.end + Nanos::millis(5)
-    };
-    let mut by_site = BTreeMap::<_, Teams>::new();
-    for team in joins.chunk_by(|a, b| is_next(a.0, b.0, b.1.life.start)) {
-        let (first, last) = (team[0].0, team[team.len() - 1].0);
-        let work =
-            |tid: Tid, ran: f64| (tid, ran * (1.0 - ratio(explained.get(&tid), evidence.lifetime(tid)).min(1.0)));
-        // Without the kernel's records, a thread's life must stand for its running time.
-        let mut members: Vec<_> = team
-            .iter()
-            .map(|(join, thread)| {
-                work(
-                    join.joined,
-                    if tally.schedule.has_switches {
-                        thread.times.running
-                    } else {
-                        thread.lifetime() - thread.hooked.as_f64()
-                    },
-                )
-            })
-            .collect();
-        let joiner_ran = team
-            .iter()
-            .filter(|(_, thread)| thread.parent == Some(first.joiner))
-            .map(|(_, thread)| first.had_run - thread.parent_had_run)
-            .reduce(f64::min);
-        let longest = members.iter().map(|member| member.1).fold(0.0, f64::max);
-        members.extend(joiner_ran.filter(|ran| *ran > 0.05 * longest).map(|ran| work(first.joiner, ran)));
-        let Some(&(straggler, longest)) =
-            members.iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| members.len() > 1)
-        else {
-            continue;
-        };
-        let gain = (longest
-            - members.iter().map(|member| member.1).sum::<f64>() / members.len().min(tally.catalog.cpus()) as f64)
-            .max(0.0);
-        let teams = by_site.entry(evidence.sites.of(first.stack).place.clone()).or_default();
-        (teams.gain, teams.rounds, teams.longest) = (teams.gain + gain, teams.rounds + 1.0, teams.longest + longest);
-        teams.meeting.sites.add(first.stack, gain + 1.0);
-        teams.meeting.stragglers.add(straggler, gain);
-        teams.meeting.early.extend(members.iter().map(|(tid, ran)| (*tid, longest - ran)));
-        teams.meeting.series.add(last.end, Nanos(longest as u64), gain);
-    }
-    let describe = |Teams { meeting, gain, rounds, longest }: Teams| {
-        // Threads with different jobs cannot be expected to take equally long.
-        let early = meeting.early.iter().filter(|(_, time)| *time > 0.0).map(|(tid, _)| tid);
-        let (theirs, late) = (evidence.code_of(early), evidence.code_of(meeting.stragglers.iter().map(|(tid, _)| tid)));
-        if gain <= 0.0 || theirs.overlap(&late) < 0.5 {
-            return None;
-        }
-        let doubt = ratio(SPEED_NOISE * longest / rounds.sqrt().min(2.0), gain);
-        let mut loss = Loss::new(
-            Cause::Imbalance,
-            evidence.main_site(meeting.sites.iter()),
-            meeting.early,
-            ((1.0 - doubt).max(0.0), 1.0 + doubt),
-            ADVICE,
-        );
-        loss.resource = Some(format!("the join in {}", loss.site.place));
-        loss.culprits = stragglers(evidence, &Sums::default(), &meeting.stragglers);
-        loss.detail(
-            "longest",
-            format!(
-                "runs {}, where an even share is {}",
-                duration(longest / rounds),
-                duration((longest - gain) / rounds)
-            ),
-        );
-        loss.gain = Gain::Known(gain);
-        Some(loss)
-    };
-    by_site.into_values().filter_map(describe).collect()
 }

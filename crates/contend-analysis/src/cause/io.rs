@@ -136,6 +136,16 @@ fn contention(evidence: &Evidence<'_>, medium: Medium, mut compared: Vec<Compari
         loss.resource = Some(call(evidence, &main.kind));
         loss.culprits = evidence.culprits(main.io.behind.iter().map(|((tid, kind), time)| ((tid, kind.stack), time)));
     }
+    if medium == Medium::Disk {
+        let rivals = main
+            .io
+            .behind
+            .iter()
+            .filter(|((tid, kind), _)| kind.stack != main.kind.stack && main.io.by_thread.get(tid) == 0.0);
+        loss.relief = rivals
+            .filter_map(|((tid, kind), _)| Some((tid, evidence.tally.io.tallies.get(&kind)?.by_thread.get(&tid))))
+            .collect();
+    }
     let (alone, beside) = (duration(main.alone), duration(mean(&[&main.io.beside])));
     loss.detail("each call", format!("{alone} alone, {beside} behind {}", call(evidence, &other)));
     loss.sci = Some(
@@ -166,6 +176,7 @@ pub fn paging(evidence: &Evidence<'_>, site: Rc<Site>, by_thread: Sums<Tid>, spr
     let is_mapping = mappers.total() > 0.01 * evidence.wall;
     loss.culprits = evidence.culprits(if is_mapping { mappers.iter() } else { tally.samples.faults.iter() });
     loss.resource = Some(if is_mapping { "the address-space lock and TLB shootdowns" } else { "page faults" }.into());
+    loss.relief = remaps().flat_map(|(_, io)| io.by_thread.iter()).collect();
     let calls = remaps().map(|(_, io)| io.count as f64).sum();
     loss.detail(
         "per second",

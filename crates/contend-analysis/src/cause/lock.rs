@@ -9,7 +9,7 @@ use super::{Evidence, Loss, Purpose};
 use crate::site::Site;
 use crate::statistics::{Series, Sums, ratio, sampling_spread};
 use crate::tally::samples::Sample;
-use crate::{Cause, duration};
+use crate::{Cause, Place, duration};
 
 const ALLOCATOR: [&str; 5] = ["malloc", "free", "calloc", "realloc", "memalign"];
 const STDIO: [&str; 8] = ["_IO_", "printf", "fputs", "fputc", "putc", "puts", "fwrite", "fflush"];
@@ -120,13 +120,13 @@ fn others_at<'a>(evidence: &'a Evidence<'_>, sample: &'a Sample) -> impl Iterato
         .samples
         .around(sample.time)
         .iter()
-        .filter(|other| other.tid != sample.tid && other.pid == sample.pid && other.spin.is_none());
+        .filter(|other| other.tid != sample.tid && other.pid == sample.pid && evidence.spin(other).is_none());
     others.map(|other| ((other.tid, other.stack), 1.0))
 }
 
 fn add_spinning(evidence: &Evidence<'_>, locks: &mut Locks) {
     for sample in &evidence.tally.samples.kept {
-        let Some(spin) = sample.spin else { continue };
+        let Some(spin) = evidence.spin(sample) else { continue };
         let (site, word) = (evidence.sites.of(sample.stack), spin.word.map_or(0, |word| word.0));
         let is_named_lock = site.is_named("lock") && !site.is_named("block") && !site.is_named("clock");
         let is_lock = if site.is_in_openmp() {
@@ -286,7 +286,7 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
         threads().map(|thread| thread.preemption.by_own.total() + thread.preemption.by_others.total()).sum(),
         threads().map(|thread| thread.lifetime()).sum(),
     );
-    let spins_in_vain = lock.spinning > 0.2 * total
+    let spins_in_vain = lock.spinning > 0.2 * total * (1.0 - crowding)
         && crowding > 0.25
         && (lock.waits == 0 || mean > 20_000.0 || lock.holder_preempted > 0.2 * total);
     let is_preempted = lock.holder_preempted > 0.5 * total || spins_in_vain;
@@ -318,7 +318,8 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
             .flat_map(|tid| lock.sites.iter().map(move |(stack, time)| ((tid, stack), time)))
     };
     loss.culprits = match (lock.holders.len(), lock.meanwhile.len()) {
-        (1.., _) => evidence.culprits(lock.holders.iter()),
+        (1.., _) => evidence
+            .culprits_at(lock.holders.iter().map(|((tid, stack), time)| (tid, holder(evidence, &lock, stack), time))),
         (0, 1..) if library.is_none() || site.is_in_openmp() => evidence.culprits(lock.meanwhile.iter()),
         _ => evidence.culprits(callers()),
     };
@@ -345,6 +346,24 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
     loss
 }
 
+/// Where a release came from. A function that ends by unlocking has left the stack by then, but if it also waits for
+/// the lock, its caller's return address gives it away.
+fn holder(evidence: &Evidence<'_>, lock: &Lock, release: StackId) -> Place {
+    let (catalog, site) = (&evidence.tally.catalog, evidence.sites.of(release));
+    let called_from_there = |(stack, _): &(StackId, f64)| {
+        let outer = catalog
+            .stack(*stack)
+            .iter()
+            .skip_while(|location| Some(**location) != evidence.sites.of(*stack).location)
+            .nth(1);
+        outer.is_some() && outer.copied() == site.location
+    };
+    match lock.sites.iter().filter(called_from_there).collect::<Sums<_>>().top() {
+        Some(wait) => evidence.sites.of(wait).place.clone(),
+        None => site.place.clone(),
+    }
+}
+
 /// What the holder was running while others waited, with the lines that most of its samples were on.
 fn meanwhile(evidence: &Evidence<'_>, lock: &Lock) -> Option<String> {
     let site = evidence.main_site(lock.meanwhile.iter().map(|((_, stack), count)| (stack, count)));
@@ -356,7 +375,7 @@ fn meanwhile(evidence: &Evidence<'_>, lock: &Lock) -> Option<String> {
     let lines: Sums<_> = in_function.filter_map(|(other, count)| Some((other.place.line?, count))).collect();
     let total = lines.total();
     let common = || lines.iter().filter(|(_, count)| *count >= 0.05 * total).map(|(line, _)| line);
-    let text = crate::Place { line: common().min().or(site.place.line), ..site.place.clone() }.to_string();
+    let text = Place { line: common().min().or(site.place.line), ..site.place.clone() }.to_string();
     let text = match common().max().filter(|last| Some(*last) != common().min()).zip(text.strip_suffix(')')) {
         Some((last, start)) => format!("{start}-{last})"),
         None => text,

@@ -10,10 +10,11 @@ mod purpose;
 mod resource;
 mod sharing;
 mod slowdown;
+mod teams;
 
 use std::rc::Rc;
 
-use contend_trace::{Pid, StackId, Tid};
+use contend_trace::{Pid, Spin, StackId, Tid};
 use rustc_hash::FxHashMap;
 
 pub use purpose::Purpose;
@@ -22,6 +23,7 @@ use crate::site::{Site, Sites};
 use crate::solo_score::Solo;
 use crate::statistics::{Sums, ratio};
 use crate::tally::Tally;
+use crate::tally::samples::Sample;
 use crate::{Cause, Culprit, Detail, Place};
 
 pub struct Evidence<'a> {
@@ -62,6 +64,8 @@ pub struct Loss {
     /// The part that kept a CPU busy.
     pub cpu_time: f64,
     pub gain: Gain,
+    /// The culprits' own time that the fix removes as well.
+    pub relief: Sums<Tid>,
     /// The part that no hook saw, and that strips therefore include; and the sleeping part of that.
     unseen: Sums<Tid>,
     pub blocked_unseen: Sums<Tid>,
@@ -74,7 +78,7 @@ impl Loss {
     fn new(cause: Cause, site: Rc<Site>, by_thread: Sums<Tid>, spread: (f64, f64), advice: impl Into<String>) -> Loss {
         let (resource, culprits, details, sci, cpu_time, unseen, blocked_unseen, addresses, functions) =
             Default::default();
-        let (advice, gain) = (advice.into(), Gain::OnTheCores);
+        let (advice, gain, relief) = (advice.into(), Gain::OnTheCores, Sums::default());
         Loss {
             cause,
             site,
@@ -87,6 +91,7 @@ impl Loss {
             spread,
             cpu_time,
             gain,
+            relief,
             unseen,
             blocked_unseen,
             addresses,
@@ -148,6 +153,13 @@ impl<'a> Evidence<'a> {
 
     pub fn lifetime(&self, tid: Tid) -> f64 {
         self.tally.schedule.threads.get(&tid).map_or(0.0, |thread| thread.lifetime())
+    }
+
+    /// The recorder knows a busy wait by its code. OpenMP runtimes wait in loops too tangled for that.
+    pub fn spin(&self, sample: &Sample) -> Option<Spin> {
+        sample
+            .spin
+            .or_else(|| self.sites.of(sample.stack).is_in_openmp().then_some(Spin { word: None, acquires: false }))
     }
 
     fn thread_label(&self, tid: Tid) -> Option<String> {

@@ -64,7 +64,7 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
     let mut by_process = BTreeMap::<_, Vec<_>>::new();
     tally.samples.kept.iter().for_each(|sample| by_process.entry(sample.pid).or_default().push(sample));
     let describe = |samples: Vec<&crate::tally::samples::Sample>| {
-        let [mut serial, mut waiting, mut working] = <[Sums<Tid>; 3]>::default();
+        let [mut serial, mut waiting, mut working, mut spinning] = <[Sums<Tid>; 4]>::default();
         let (mut regions, mut while_others_wait) = (Sums::default(), Sums::default());
         for sample in &samples {
             match doing(evidence, sample.stack, sample.spin) {
@@ -72,6 +72,7 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
                 Doing::Waiting => waiting.add(sample.tid, sample.weight),
                 Doing::Working(depth) => {
                     working.add(sample.tid, sample.weight);
+                    spinning.extend(evidence.spin(sample).map(|_| (sample.tid, sample.weight)));
                     let is_working = |other: &crate::tally::samples::Sample| {
                         other.tid != sample.tid && matches!(doing(evidence, other.stack, other.spin), Doing::Working(_))
                     };
@@ -119,17 +120,28 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         let straggler = team.iter().map(|(tid, _)| (tid, -idle(tid))).collect::<Sums<_>>().top()?;
         let threads = team.len() as f64;
         let total: f64 = team.iter().map(|(tid, _)| idle(tid)).sum();
-        let others_explained = explained.total() - explained.get(&straggler) * threads;
-        let lost = total
-            - (imbalance::delay(evidence, &Sums::default(), straggler) * (threads - 1.0))
-            - others_explained.abs();
+        // A thread that sleeps on a critical section is not working either, but that is the lock's loss.
+        let asleep_on_locks: f64 = team
+            .iter()
+            .map(|(tid, _)| {
+                (explained.get(&tid) - time(tid, spinning.get(&tid)))
+                    .max(0.0)
+                    .min(thread(tid).map_or(0.0, |thread| thread.times.blocked))
+            })
+            .sum();
+        let lost = total - imbalance::delay(evidence, explained, &team, straggler) * (threads - 1.0) - asleep_on_locks;
         if lost <= 0.0 || team.len() > tally.catalog.cpus() {
             return None;
         }
         let share = ratio(lost, in_regions * threads).min(1.0);
         let doubt = ratio(2.0 * (share * (1.0 - share) / samples.len() as f64).sqrt() + 0.02, share);
         let by_thread = team.iter().map(|(tid, _)| (tid, idle(tid).max(0.0))).collect::<Sums<_>>();
-        let by_thread = by_thread.iter().map(|(tid, time)| (tid, time * ratio(lost, by_thread.total()))).collect();
+        let by_thread = by_thread
+            .iter()
+            .map(|(tid, time)| {
+                (tid, if tid == straggler && time < 0.2 * lost { 0.0 } else { time * ratio(lost, by_thread.total()) })
+            })
+            .collect();
         let region = evidence.sites.read(&[regions.top()?]);
         let resource = format!("the OpenMP region {}", region.place);
         let mut loss = Loss::new(

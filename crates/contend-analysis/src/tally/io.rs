@@ -84,6 +84,7 @@ pub struct Io {
     pub tallies: FxHashMap<Kind, Tally>,
     calls: Vec<Call>,
     last_written: FxHashMap<Tid, u64>,
+    reads_first: FxHashMap<u64, bool>,
     thinned_until: Nanos,
 }
 
@@ -93,7 +94,11 @@ impl Io {
         let medium = match catalog.file(wait.object).map(|file| file.kind) {
             _ if wait.class == Class::Map => Some(Medium::AddressSpace),
             Some(FileKind::Disk { .. }) => Some(Medium::Disk),
-            Some(FileKind::Socket { is_server }) if !(is_server && is_read) => Some(Medium::Network),
+            Some(FileKind::Socket { is_server }) => {
+                // Its listener may be closed by now, but a server is also the side that reads first.
+                let reads_first = *self.reads_first.entry(wait.object).or_insert(is_read);
+                (!is_read || !(is_server || reads_first)).then_some(Medium::Network)
+            }
             None if wait.class == Class::Sync => Some(Medium::Disk),
             _ => None,
         };

@@ -113,6 +113,7 @@ impl Tally {
         self.schedule.advance(self.wall, self.catalog.cpus());
         self.schedule.finish();
         self.windows.advance(Nanos(u64::MAX));
+        self.samples.finish(&self.schedule);
         self.waits.finish();
         self.io.finish();
     }

@@ -5,7 +5,7 @@ use contend_trace::{Access, Cpu, Nanos, Pid, Spin, StackId, Tid};
 use rustc_hash::FxHashMap;
 
 use super::schedule::Schedule;
-use crate::statistics::Sums;
+use crate::statistics::{Sums, ratio};
 
 const CAPACITY: usize = 100_000;
 const MOST_ACCESSES: usize = 8;
@@ -67,6 +67,17 @@ impl Samples {
                 spin: sample.spin,
                 accesses: sample.accesses,
             });
+        }
+    }
+
+    /// Fits each thread's weights to its running time. A thread that is short of samples by much was in the kernel.
+    pub fn finish(&mut self, schedule: &Schedule) {
+        let sampled: Sums<_> = self.kept.iter().map(|sample| (sample.tid, sample.weight)).collect();
+        for sample in &mut self.kept {
+            let running =
+                schedule.threads.get(&sample.tid).map_or(0.0, |thread| thread.times.running - thread.held.as_f64());
+            let factor = ratio(running, sampled.get(&sample.tid));
+            sample.weight *= if factor > 0.0 && factor < 1.25 { factor } else { 1.0 };
         }
     }
 

@@ -170,8 +170,9 @@ impl Stream {
                     outside: clock.length(outside.into()),
                     company,
                 };
-                if feedback.note_strip(self.slot, self.tid, &strip) {
-                    scene.sink.event(clock.of_ticks(start.wrapping_add(ticks.into())), self.tid, What::Strip(strip));
+                let end = clock.of_ticks(start.wrapping_add(ticks.into()));
+                if feedback.note_strip(self.slot, self.tid, end, &strip) {
+                    scene.sink.event(end, self.tid, What::Strip(strip));
                 }
             }
             Record::Hold { start, end } => {

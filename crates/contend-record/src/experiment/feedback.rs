@@ -13,12 +13,24 @@ struct Tally {
     company: [u32; COUNTERS],
 }
 
+impl Tally {
+    fn add(&mut self, mut counters: u32) {
+        self.strips += 1;
+        while counters != 0 {
+            self.company[counters.trailing_zeros() as usize] += 1;
+            counters &= counters - 1;
+        }
+    }
+}
+
 #[derive(Default)]
 struct Activity {
     slot: usize,
     strips: u32,
     time: Nanos,
     by_block: FxHashMap<BlockId, Nanos>,
+    /// Beside the others, and as soloist.
+    windows: [Tally; 2],
 }
 
 #[derive(Default)]
@@ -49,23 +61,35 @@ pub struct Feedback {
     held: Nanos,
     /// A block that never runs long without another, sparser one tells nothing new, and only disturbs.
     covered_by: FxHashMap<BlockId, BlockId>,
+    /// A block that runs only beside other threads, as a retry loop does, measures no work. It sits out this many more.
+    benched: FxHashMap<BlockId, u32>,
+    start: Nanos,
+    window: Nanos,
     io: FxHashMap<Tid, Io>,
     io_span: f64,
 }
 
 impl Feedback {
-    pub(super) fn begin(&mut self, blocks: &[(u8, BlockId)], is_search: bool, has_probes: bool) {
+    pub(super) fn begin(
+        &mut self,
+        (start, window): (Nanos, Nanos),
+        blocks: &[(u8, BlockId)],
+        is_search: bool,
+        has_probes: bool,
+    ) {
+        (self.start, self.window) = (start, window);
         (self.is_open, self.is_search, self.has_probes, self.blocks) = (true, is_search, has_probes, blocks.to_vec());
     }
 
     /// False for a strip that only served the search for hot code.
-    pub fn note_strip(&mut self, slot: usize, tid: Tid, strip: &Strip) -> bool {
+    pub fn note_strip(&mut self, slot: usize, tid: Tid, end: Nanos, strip: &Strip) -> bool {
         let (tally, thread) = (self.tallies.entry(strip.block).or_default(), self.threads.entry(tid).or_default());
-        tally.strips += 1;
-        let mut company = strip.company;
-        while company != 0 {
-            tally.company[company.trailing_zeros() as usize] += 1;
-            company &= company - 1;
+        tally.add(strip.company);
+        let own = self.blocks.iter().find(|(_, block)| *block == strip.block).map_or(0, |(counter, _)| 1 << counter);
+        // Solo windows are every other one.
+        let window = |time: Nanos| (time - self.start).0 / self.window.0.max(1);
+        if window(end - strip.length) == window(end) {
+            thread.windows[window(end) as usize % 2].add(strip.company | own);
         }
         let time = strip.length - strip.outside;
         (thread.slot, thread.strips, thread.time) = (slot, thread.strips + 1, thread.time + time);
@@ -106,6 +130,7 @@ impl Feedback {
     }
 
     pub(super) fn without_needless(&self, mut sites: Vec<(Spot, BlockId, usize)>) -> Vec<(Spot, BlockId, usize)> {
+        sites.retain(|(_, block, _)| !self.benched.contains_key(block));
         let present: Vec<_> = sites.iter().map(|(_, block, _)| *block).collect();
         sites.retain(|(_, block, _)| self.covered_by.get(block).is_none_or(|cover| !present.contains(cover)));
         sites
@@ -120,6 +145,21 @@ impl Feedback {
             self.threads.values().map(|thread| u64::from(take_passes(thread.slot, counter))).sum()
         });
         let blocks = std::mem::take(&mut self.blocks);
+        self.benched.retain(|_, left| std::mem::replace(left, *left - 1) > 1);
+        for [beside, solo] in self
+            .threads
+            .values()
+            .map(|thread| &thread.windows)
+            .filter(|[beside, solo]| beside.strips.min(solo.strips) >= 16)
+        {
+            let is_shy = |counter: usize| {
+                beside.company[counter] * 4 > beside.strips && solo.company[counter] * 30 < solo.strips
+            };
+            self.benched.extend(
+                blocks.iter().filter(|(counter, _)| is_shy(usize::from(*counter))).map(|(_, block)| (*block, 12)),
+            );
+        }
+        let blocks: Vec<_> = blocks.into_iter().filter(|(_, block)| !self.benched.contains_key(block)).collect();
         for &(counter, block) in &blocks {
             let Some(tally) = self.tallies.get(&block).filter(|tally| tally.strips >= 8) else { continue };
             let rank = |counter: u8| (passes[usize::from(counter)], counter);

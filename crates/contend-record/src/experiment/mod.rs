@@ -150,7 +150,7 @@ impl<'a> Experimenter<'a> {
         let fewest = subjects.iter().map(|subject| self.trials[subject]).max().unwrap_or(0);
         self.not_before =
             scene.now + design.cost().times((f64::from(fewest.min(200)) * 4.0 / scene.budget.scale()) as u64);
-        self.feedback.begin(&blocks, design.is_search, !sites.is_empty());
+        self.feedback.begin((windows.0, design.window), &blocks, design.is_search, !sites.is_empty());
         let start = windows.0;
         if !design.is_search {
             scene.sink.event(

@@ -167,14 +167,16 @@ fn plan(image: &mut Image, process: &Process, spot: Spot, blocks: &mut Blocks, s
     Some(Site { block, counter, detour, original, is_installed: false })
 }
 
-/// Runs `write` unless the process is unloading code or cannot bear probes. The agent waits for it to finish.
-fn guarded<T>(process: Option<&Process>, is_adding: bool, write: impl FnOnce() -> T) -> Option<T> {
-    let Some(process) = process else { return Some(write()) };
+/// Asks the program to keep from delicate work, such as unloading code. False if it is at some already.
+fn lock(process: &Process) -> bool {
     process.patching.store(1, SeqCst);
-    let is_safe = process.unloading.load(SeqCst) == 0 && !(is_adding && process.unwinds_anywhere.load(SeqCst) != 0);
-    let result = is_safe.then(write);
+    let is_safe = process.delicate.load(SeqCst) == 0;
+    process.patching.store(is_safe.into(), SeqCst);
+    is_safe
+}
+
+fn unlock(process: &Process) {
     process.patching.store(0, SeqCst);
-    result
 }
 
 /// Makes the probes of `spots` ready to be switched on, and returns those that are, with block and counter.
@@ -188,10 +190,6 @@ pub fn install(
     let Scene { program, sink, .. } = scene;
     let Some(image) = program.images.get_mut(&id) else { return Vec::new() };
     let Some((_, process)) = image.slot.and_then(|slot| session.process(slot)) else { return Vec::new() };
-    if process.unwinds_anywhere.load(Relaxed) != 0 {
-        sink.missing("Probes: the program uses asynchronous cancellation, which cannot pass through them. Use deferred cancellation.");
-        return Vec::new();
-    }
     // A filter installed by a raw system call passes the agent by.
     if process.sandboxed.load(Relaxed) != 0 || seccomp_depth(image.pid.0) > scene.seccomp_depth {
         process.sandboxed.store(1, Relaxed);
@@ -231,7 +229,7 @@ pub fn install(
 
 fn write_setup(image: &Image, process: &Process, site: &mut Site) -> Result<(), String> {
     let memory = image.memory().map_err(memory::refusal)?;
-    let written = guarded(Some(process), true, || {
+    let written = lock(process).then(|| {
         let is_as_in_file = |range: Range<u64>| {
             let expected = image
                 .mapping(range.start)
@@ -246,6 +244,7 @@ fn write_setup(image: &Image, process: &Process, site: &mut Site) -> Result<(), 
             .all(is_as_in_file)
             .then(|| site.detour.setup.iter().try_for_each(|write| memory.write(write.address, &write.bytes)))
     });
+    unlock(process);
     site.is_installed = written.flatten().transpose().map_err(|error| memory::refusal(&error))?.is_some();
     Ok(())
 }
@@ -254,23 +253,29 @@ pub fn switch(scene: &mut Scene, session: Session<'_>, id: ImageId, spots: &[Spo
     let Some(image) = scene.program.images.get_mut(&id) else { return };
     let (Ok(memory), before) = (image.memory(), scene.clock.now()) else { return };
     let process = image.slot.and_then(|slot| session.process(slot)).map(|(_, process)| process);
-    let done = guarded(process, on, || {
-        for Site { detour, original, .. } in spots.iter().filter_map(|spot| image.patches.sites.get(spot)?.as_ref()) {
-            let (from, to) = if on { (detour.off, detour.on) } else { (detour.on, detour.off) };
-            let expected = detour
-                .depends_on
-                .clone()
-                .zip(original)
-                .map(|(address, byte)| if address == detour.switch { from } else { *byte });
-            if memory.read(detour.depends_on.clone()).is_some_and(|found| found.into_iter().eq(expected)) {
-                _ = memory.write(detour.switch, &[to]);
-            }
+    if on && !process.is_some_and(lock) {
+        return;
+    }
+    for Site { detour, original, .. } in spots.iter().filter_map(|spot| image.patches.sites.get(spot)?.as_ref()) {
+        let (from, to) = if on { (detour.off, detour.on) } else { (detour.on, detour.off) };
+        let expected = detour
+            .depends_on
+            .clone()
+            .zip(original)
+            .map(|(address, byte)| if address == detour.switch { from } else { *byte });
+        if memory.read(detour.depends_on.clone()).is_some_and(|found| found.into_iter().eq(expected)) {
+            _ = memory.write(detour.switch, &[to]);
         }
-    });
-    match (&mut image.patches.last_in, done) {
-        (last, _) if on => *last = Some((before..Nanos(u64::MAX), spots.to_vec())),
-        (Some((when, _)), Some(())) => when.end = scene.clock.now() + Nanos::millis(2),
-        (_, None) => image.patches.leftovers = Some(spots.to_vec()),
-        (None, Some(())) => {}
+    }
+    if on {
+        image.patches.last_in = Some((before..Nanos(u64::MAX), spots.to_vec()));
+    } else {
+        process.into_iter().for_each(unlock);
+        // The kernel reports a fork a little after it has copied the memory.
+        image
+            .patches
+            .last_in
+            .iter_mut()
+            .for_each(|(when, _)| when.end = when.end.min(scene.clock.now() + Nanos::millis(2)));
     }
 }

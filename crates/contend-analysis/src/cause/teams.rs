@@ -1,0 +1,139 @@
+//! Threads that are started together, and of which one runs on long after the rest are done.
+//!
+//! Sharing the work evenly would end the team at the mean of its threads' times instead of at their greatest.
+
+use std::collections::BTreeMap;
+
+use contend_trace::{Nanos, StackId, Tid};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::imbalance::{ADVICE, stragglers};
+use super::{Evidence, Gain, Loss, Purpose};
+use crate::statistics::{Sums, ratio};
+use crate::tally::waits::Join;
+use crate::{Cause, duration};
+
+/// Two CPUs never run at quite the same speed. In a single round, a difference up to this share may be theirs.
+const SPEED_NOISE: f64 = 0.1;
+/// A join this soon after another is of the same team.
+const IN_A_ROW: Nanos = Nanos::millis(5);
+
+#[derive(Default)]
+struct Teams {
+    sites: Sums<StackId>,
+    early: Sums<Tid>,
+    stragglers: Sums<Tid>,
+    gain: f64,
+    rounds: f64,
+    longest: f64,
+}
+
+/// Joins that are made by other means, as Rust's scoped threads are: the parent waits until its last child wakes it.
+fn implicit_joins(evidence: &Evidence<'_>) -> Vec<Join> {
+    let (waits, threads) = (&evidence.tally.waits, &evidence.tally.schedule.threads);
+    let joined: FxHashSet<_> = waits.joins.iter().map(|join| join.joined).collect();
+    let mut children = FxHashMap::<Tid, Vec<_>>::default();
+    for (tid, thread) in threads.iter().filter(|(tid, thread)| !joined.contains(tid) && tid.0 != thread.pid.0) {
+        children.entry(thread.parent.unwrap_or_default()).or_default().push((*tid, thread));
+    }
+    children
+        .values_mut()
+        .for_each(|children| children.sort_by_key(|(tid, thread)| (std::cmp::Reverse(thread.life.end), *tid)));
+    let mut joins = Vec::new();
+    for edge in waits.edges.iter().filter(|edge| evidence.purposes[edge.tally as usize] == Purpose::Work) {
+        let is_last_act = |waker: &&crate::tally::schedule::Thread| {
+            waker.parent == Some(edge.waiter) && waker.life.end < edge.time + Nanos::millis(1)
+        };
+        let (Some(_), Some(children)) = (threads.get(&edge.waker).filter(is_last_act), children.get_mut(&edge.waiter))
+        else {
+            continue;
+        };
+        let (start, stack) = (edge.time - Nanos(edge.waited as u64), waits.tallies[edge.tally as usize].0.stack);
+        while let Some((joined, thread)) = children.pop_if(|(_, thread)| thread.life.end < edge.time + Nanos::millis(1))
+        {
+            let had_run = thread.parent_had_run + (start - thread.life.start).as_f64();
+            joins.push(Join { joiner: edge.waiter, joined, stack, start, end: edge.time, had_run });
+        }
+    }
+    joins
+}
+
+/// A team is the threads that one thread joins in a row, and that thread too if it worked beside them.
+pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
+    let (tally, implicit) = (evidence.tally, implicit_joins(evidence));
+    let mut joins: Vec<_> = tally
+        .waits
+        .joins
+        .iter()
+        .chain(&implicit)
+        .filter_map(|join| Some((join, tally.schedule.threads.get(&join.joined)?)))
+        .collect();
+    joins.sort_by_key(|(join, _)| (join.joiner, join.end));
+    let mut by_site = BTreeMap::<_, Teams>::new();
+    for team in joins
+        .chunk_by(|(a, _), (b, next)| a.joiner == b.joiner && next.life.start <= a.end && b.start < a.end + IN_A_ROW)
+    {
+        let first = team[0].0;
+        // What a thread would have needed without its other losses, and without waiting for a CPU.
+        let work =
+            |tid: Tid, ran: f64| (tid, ran * (1.0 - ratio(explained.get(&tid), evidence.lifetime(tid)).min(1.0)));
+        let needed =
+            |thread: &crate::tally::schedule::Thread| thread.lifetime() - thread.times.runnable - thread.held.as_f64();
+        let mut members: Vec<_> = team.iter().map(|(join, thread)| work(join.joined, needed(thread))).collect();
+        let own = || team.iter().filter(|(_, thread)| thread.parent == Some(first.joiner)).map(|(_, thread)| thread);
+        let longest = members.iter().map(|member| member.1).fold(0.0, f64::max);
+        // Its sleeps at barriers count as the others' do, but a joiner that only slept was no member.
+        let joiner = own()
+            .max_by_key(|thread| thread.life.start)
+            .filter(|last| first.had_run - last.parent_had_run > 0.05 * longest);
+        let runnable_share = tally
+            .schedule
+            .threads
+            .get(&first.joiner)
+            .map_or(0.0, |thread| ratio(thread.times.runnable, thread.times.runnable + thread.times.running));
+        members.extend(
+            joiner.map(|last| work(first.joiner, (first.start - last.life.start).as_f64() * (1.0 - runnable_share))),
+        );
+        let Some(&(straggler, longest)) =
+            members.iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| members.len() > 1)
+        else {
+            continue;
+        };
+        let gain = (longest
+            - members.iter().map(|member| member.1).sum::<f64>() / members.len().min(tally.catalog.cpus()) as f64)
+            .max(0.0);
+        let teams = by_site.entry(evidence.sites.of(first.stack).place.clone()).or_default();
+        (teams.gain, teams.rounds, teams.longest) = (teams.gain + gain, teams.rounds + 1.0, teams.longest + longest);
+        teams.sites.add(first.stack, gain + 1.0);
+        teams.stragglers.add(straggler, gain);
+        teams.early.extend(members.iter().map(|(tid, ran)| (*tid, longest - ran)));
+    }
+    by_site.into_values().filter_map(|teams| loss(evidence, teams)).collect()
+}
+
+fn loss(
+    evidence: &Evidence<'_>,
+    Teams { sites, early, stragglers: late, gain, rounds, longest }: Teams,
+) -> Option<Loss> {
+    // Threads with different jobs cannot be expected to take equally long.
+    let early_code = evidence.code_of(early.iter().filter(|(_, time)| *time > 0.0).map(|(tid, _)| tid));
+    if gain <= 0.0 || early_code.overlap(&evidence.code_of(late.iter().map(|(tid, _)| tid))) < 0.5 {
+        return None;
+    }
+    let doubt = ratio(SPEED_NOISE * longest / rounds.sqrt().min(2.0), gain);
+    let mut loss = Loss::new(
+        Cause::Imbalance,
+        evidence.main_site(sites.iter()),
+        early,
+        ((1.0 - doubt).max(0.0), 1.0 + doubt),
+        ADVICE,
+    );
+    loss.resource = Some(format!("the join in {}", loss.site.place));
+    loss.culprits = stragglers(evidence, &Sums::default(), &late);
+    loss.detail(
+        "longest",
+        format!("runs {}, where an even share is {}", duration(longest / rounds), duration((longest - gain) / rounds)),
+    );
+    loss.gain = Gain::Known(gain);
+    Some(loss)
+}
