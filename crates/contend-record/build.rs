@@ -1,27 +1,39 @@
 //! Compiles the agent into a shared library, for `include_bytes!`.
 //!
-//! The agent depends on no outside crate, so two runs of the compiler are all that it takes.
+//! The agent depends on no outside crate, so two runs of the compiler and one of the linker are all that it takes.
 
 use std::env::var;
 use std::process::Command;
 
+/// A program that was linked against glibc's first condition variables must keep getting those, not our hooks.
+const VERSIONS: &str =
+    "GLIBC_2.3.2 { pthread_cond_wait; pthread_cond_timedwait; pthread_cond_signal; pthread_cond_broadcast; };";
+
+fn run(command: &mut Command) {
+    let status = command.current_dir(var("OUT_DIR").expect("OUT_DIR")).status();
+    assert!(status.is_ok_and(|status| status.success()), "{command:?} failed");
+}
+
 fn rustc(name: &str, source_variable: &str, arguments: &[&str]) {
-    let [rustc, target, out, source] =
-        ["RUSTC", "TARGET", "OUT_DIR", source_variable].map(|name| var(name).expect(name));
+    let [rustc, target, source] = ["RUSTC", "TARGET", source_variable].map(|name| var(name).expect(name));
     println!("cargo::rerun-if-changed={source}");
-    let mut command = Command::new(rustc);
-    command.args(["--edition=2024", "--crate-name", name, "--target", &target, "--out-dir", &out, "-L", &out]);
     // Unwind tables let cancellation and exceptions pass through hooks.
-    command.args(["-Copt-level=3", "-Cpanic=abort", "-Ccodegen-units=1", "-Cforce-unwind-tables=yes"]);
-    command.args(var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    let status = command.args(arguments).arg(format!("{source}/lib.rs")).status().expect("rustc runs");
-    assert!(status.success(), "{name} did not compile");
+    let settings =
+        ["--edition=2024", "-L.", "-Copt-level=3", "-Cpanic=abort", "-Ccodegen-units=1", "-Cforce-unwind-tables=yes"];
+    run(Command::new(rustc)
+        .args(["--crate-name", name, "--target", &target])
+        .args(settings)
+        .args(arguments)
+        .arg(format!("{source}/lib.rs")));
 }
 
 fn main() {
     rustc("contend_abi", "DEP_CONTEND_ABI_SOURCE", &["--crate-type=rlib"]);
+    let object = ["--crate-type=staticlib", "--cfg=preload", "--extern=contend_abi", "-Clto"];
+    rustc("contend_agent", "DEP_CONTEND_AGENT_SOURCE", &object);
+    std::fs::write(format!("{}/versions", var("OUT_DIR").expect("OUT_DIR")), VERSIONS).expect("OUT_DIR is writable");
     // The agent starts before every other library, and is bound at once, so that no probe ever enters the loader.
-    let link = "-Clink-args=-nostartfiles -Wl,-z,defs,-z,now,-z,initfirst -lc -ldl -lpthread";
-    let library = ["--crate-type=cdylib", "--cfg=preload", "--extern=contend_abi", "-Clto", "-Cstrip=debuginfo", link];
-    rustc("contend_agent", "DEP_CONTEND_AGENT_SOURCE", &library);
+    run(Command::new(var("RUSTC_LINKER").unwrap_or("cc".into()))
+        .args(["-shared", "-nostartfiles", "-o", "libcontend_agent.so", "-upthread_create", "libcontend_agent.a", "-ldl", "-lpthread"])
+        .arg("-Wl,--version-script=versions,--gc-sections,--strip-debug,-Bsymbolic,-z,defs,-z,now,-z,initfirst,-z,noexecstack"));
 }

@@ -1,18 +1,28 @@
 //! The slow paths of `--probe`, which promises every call: these alone wait for the recorder.
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use contend_abi::CallEvent;
 
-use crate::{clock, process, thread, zones};
+use crate::{arch, clock, process, thread, zones};
 
 /// Cells kept free for signal handlers that interrupt a probe.
 pub const MARGIN: u64 = 4096;
+
+const WANTED: u32 = 1;
+const PARKED: u32 = 2;
+const PARKING_NS: u64 = 40_000_000;
 
 /// Records an entry or exit that the fast path could not: the thread's first, or one that meets a full ring.
 pub extern "C" fn record<const IS_EXIT: bool>(function: u32, sp: usize) {
     let Some(session) = process::session().filter(|_| thread::current().is_some()) else { return };
     let Some(ring) = session.call_ring(thread::local().slot_index.get() as usize) else { return };
+    let parking = &thread::local().parking;
+    if parking.compare_exchange(WANTED, PARKED, AcqRel, Relaxed).is_ok() {
+        let limit = clock::now() + clock::ticks(PARKING_NS);
+        process::await_recorder(|| clock::now() > limit);
+        parking.store(0, Release);
+    }
     // A wait counts neither to a call that is ending nor to one that is beginning.
     let before = clock::now();
     if process::await_recorder(|| ring.head.load(Relaxed) + MARGIN < ring.limit.load(Acquire)) {
@@ -21,10 +31,21 @@ pub extern "C" fn record<const IS_EXIT: bool>(function: u32, sp: usize) {
     }
 }
 
+/// Runs `interrupt` while another thread waits in the slow path, whose unwind tables lead straight to the probed
+/// function's caller. A thread that does not get there soon is in no probe anyway.
+pub fn outside_probes(handle: usize, interrupt: impl FnOnce() -> usize) -> usize {
+    if process::session().is_some_and(|session| session.call_ring(0).is_some()) && handle != arch::thread_pointer() {
+        let (parking, limit) = (thread::parking_of(handle), clock::now() + clock::ticks(PARKING_NS / 2));
+        parking.store(WANTED, Release);
+        process::await_recorder(|| parking.load(Acquire) == PARKED || clock::now() > limit);
+    }
+    interrupt()
+}
+
 /// Lets the recorder probe code that is mapped but has not run: at start-up, and whenever the loader adds a library.
 pub extern "C" fn code_loaded(_: u32, _: usize) {
     let Some((_, process)) = process::current() else { return };
-    zones::reserve();
+    zones::reserve(true);
     let load = process.loads.fetch_add(1, Release) + 1;
     process::await_recorder(|| process.loads_probed.load(Acquire) >= load);
 }

@@ -4,9 +4,9 @@
 //! counter's stride adapts until strips last a few microseconds: long against the clock, short against a window.
 
 use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use contend_abi::{Plan, Record, Role, Thread, TickWord};
+use contend_abi::{Plan, Process, Record, Role, Thread, TickWord};
 
 use crate::thread::Local;
 use crate::{arch, clock, kernel, process, thread};
@@ -16,15 +16,31 @@ const LONGEST_STRIDE: i32 = 8192;
 /// No plan, however damaged, holds a thread for longer.
 const LONGEST_HOLD_NS: u64 = 50_000_000;
 
+/// Whether a thread may be in a trampoline.
 static HAS_RUN: AtomicBool = AtomicBool::new(false);
 
-/// Whether any thread of this process has ever met a live probe.
-pub fn has_run() -> bool {
-    HAS_RUN.load(Relaxed)
+/// Keeps live probes from going in, and waits for any that are in to come out. A stopped recorder is not waited for.
+pub fn suspend() -> Option<&'static Process> {
+    let (_, process) = process::current()?;
+    process.delicate.fetch_add(1, SeqCst);
+    let limit = clock::now() + clock::ticks(200_000_000);
+    process::await_recorder(|| process.patching.load(SeqCst) == 0 || clock::now() > limit);
+    Some(process)
+}
+
+/// The same, for the rest of the process's life, and with time for a held or preempted thread to leave its trampoline.
+pub fn end_for_good() -> Option<&'static Process> {
+    let process = suspend()?;
+    if HAS_RUN.swap(false, Relaxed) {
+        let limit = clock::now() + clock::ticks(LONGEST_HOLD_NS);
+        process::await_recorder(|| clock::now() > limit);
+        HAS_RUN.store(false, Relaxed);
+    }
+    Some(process)
 }
 
 pub extern "C" fn tick(word: u32, _: usize) {
-    if !has_run() {
+    if !HAS_RUN.load(Relaxed) {
         HAS_RUN.store(true, Relaxed);
     }
     let (word, local) = (TickWord(word), thread::local());

@@ -8,6 +8,8 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::arch::CONDITION_VERSIONS;
 
+const NEXT: isize = -1;
+
 unsafe extern "C" {
     fn dlsym(handle: isize, name: *const c_char) -> usize;
     fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> usize;
@@ -33,6 +35,12 @@ impl Real {
         }
     }
 
+    /// For a function that glibc has had from the start: false if another library stands in front of it too.
+    pub fn is_libcs(&self) -> bool {
+        // SAFETY: both strings end in a zero byte.
+        self.address() == unsafe { dlvsym(NEXT, self.name.as_ptr().cast(), CONDITION_VERSIONS[0].as_ptr()) }
+    }
+
     #[cold]
     pub fn resolve(&self) -> usize {
         static RESOLVING: AtomicBool = AtomicBool::new(false);
@@ -43,7 +51,6 @@ impl Real {
         if RESOLVING.swap(true, Relaxed) {
             return nothing as *const () as usize;
         }
-        const NEXT: isize = -1;
         let name = self.name.as_ptr().cast();
         // SAFETY: the names end in a zero byte.
         let address = unsafe {

@@ -93,6 +93,10 @@ pub fn lock_in_memory(start: usize, length: usize) {
     call(number::MLOCK, [start, length]);
 }
 
+pub fn unmap(start: usize, length: usize) {
+    call(number::MUNMAP, [start, length]);
+}
+
 /// Maps zeroes that can be executed but not written, at exactly `start`, if nothing is there.
 pub fn reserve_code(start: usize, length: usize) -> bool {
     const READ_EXECUTE: usize = 5;
@@ -101,7 +105,7 @@ pub fn reserve_code(start: usize, length: usize) -> bool {
         Some(address) if address == start => true,
         // Old kernels take the address as a hint.
         Some(elsewhere) => {
-            call(number::MUNMAP, [elsewhere, length]);
+            unmap(elsewhere, length);
             false
         }
         None => false,

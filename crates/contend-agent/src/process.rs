@@ -30,7 +30,6 @@ static LAST_LIFE: AtomicU64 = AtomicU64::new(0);
 static LAST_PID: AtomicU32 = AtomicU32::new(0);
 static SANDBOXED: AtomicBool = AtomicBool::new(false);
 static THREADED: AtomicBool = AtomicBool::new(false);
-static PROBES_CALLS: AtomicBool = AtomicBool::new(false);
 pub static STACK_TOP: AtomicUsize = AtomicUsize::new(0);
 
 const DORMANT: u64 = u64::MAX;
@@ -66,7 +65,7 @@ extern "C" fn start(_: i32, arguments: *const *const c_char, environment: *const
     unsafe { *SESSION.0.get() = Some(Session::at(base as *const u8, threads, has_call_rings)) };
     thread::current();
     if has_call_rings {
-        PROBES_CALLS.store(true, Relaxed);
+        hooks::CALLS_ARE_WATCHED.store(true, Relaxed);
         calls::code_loaded(0, 0);
     }
 }
@@ -176,11 +175,6 @@ pub fn go_dormant() {
 #[inline(always)]
 pub fn is_threaded() -> bool {
     THREADED.load(Relaxed)
-}
-
-#[inline(always)]
-pub fn probes_calls() -> bool {
-    PROBES_CALLS.load(Relaxed)
 }
 
 /// True the first time only.

@@ -17,6 +17,8 @@ pub struct Local {
     slot: Cell<Option<&'static Thread>>,
     /// Set only where the fast path of whole-call probes may be used.
     pub calls: Cell<Option<&'static CallRing>>,
+    /// Another thread sets this to send the next whole-call probe down the slow path, and keep it there.
+    pub parking: AtomicU32,
     pub slot_index: Cell<u32>,
     pub locks_held: Cell<u32>,
     /// A solo window began while this thread owned a lock.
@@ -43,6 +45,12 @@ pub struct Local {
 pub fn local() -> &'static Local {
     // SAFETY: the loader gives each thread this zeroed block, and `Local` cannot be sent to another thread.
     unsafe { &*(arch::thread_pointer().wrapping_add_signed(arch::local_offset()) as *const Local) }
+}
+
+pub fn parking_of(handle: usize) -> &'static AtomicU32 {
+    let offset = arch::local_offset() + core::mem::offset_of!(Local, parking) as isize;
+    // SAFETY: a `pthread_t` is its thread's thread pointer, and the caller vouches that it is still valid.
+    unsafe { AtomicU32::from_ptr(handle.wrapping_add_signed(offset) as *mut u32) }
 }
 
 /// This thread's slot, claimed on first use.

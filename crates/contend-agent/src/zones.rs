@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use contend_abi::Process;
 
-use crate::{kernel, process};
+use crate::{experiment, kernel, process};
 
 const MIB: usize = 1 << 20;
 const REACH: usize = 2048 * MIB;
@@ -20,8 +20,8 @@ static SEGMENT: AtomicUsize = AtomicUsize::new(0);
 /// The address space that the agent has taken, segment included.
 pub static BYTES_MAPPED: AtomicUsize = AtomicUsize::new(0);
 pub static LIMIT_RAISED_BY: AtomicUsize = AtomicUsize::new(0);
-/// Set once the program moves the end of the heap by itself. Unlike `malloc`, it might not cope with an obstacle.
-pub static HEAP_IS_THE_PROGRAMS: AtomicBool = AtomicBool::new(false);
+/// The zones from this index on lie where the heap or a low mapping may want to go. Zero if there are none.
+static FIRST_BORROWED: AtomicUsize = AtomicUsize::new(0);
 
 unsafe extern "C" {
     safe fn getauxval(key: u64) -> usize;
@@ -33,12 +33,17 @@ pub fn note_segment(base: usize, bytes: usize) {
     BYTES_MAPPED.fetch_add(bytes, Relaxed);
 }
 
+pub fn overlap(range: Range<usize>) -> bool {
+    let zones =
+        process::current().and_then(|(_, process)| process.zones.get(..process.zone_count.load(Relaxed) as usize));
+    zones
+        .unwrap_or(&[])
+        .iter()
+        .any(|[start, end]| start.load(Relaxed) < range.end as u64 && (range.start as u64) < end.load(Relaxed))
+}
+
 pub fn is_ours(address: usize) -> bool {
-    let zones = process::current()
-        .and_then(|(_, process)| process.zones.get(..process.zone_count.load(Relaxed) as usize))
-        .unwrap_or(&[]);
-    address == SEGMENT.load(Relaxed)
-        || zones.iter().any(|[start, end]| (start.load(Relaxed)..end.load(Relaxed)).contains(&(address as u64)))
+    address == SEGMENT.load(Relaxed) || overlap(address..address + 1)
 }
 
 /// The size of the process's address space without us.
@@ -55,7 +60,8 @@ pub fn forgo() {
     IS_SETTLED.store(true, Relaxed);
 }
 
-pub fn reserve() {
+/// Zones that `are_for_good` can never be given back, since whole-call probes do not come out.
+pub fn reserve(are_for_good: bool) {
     let Some((_, process)) = process::current().filter(|_| process::may_call_kernel()) else { return };
     // A fork inherits its parent's zones, which the recorder knows.
     if IS_SETTLED.swap(true, Relaxed) || kernel::soft_limit(kernel::RLIMIT_AS) != usize::MAX {
@@ -69,12 +75,31 @@ pub fn reserve() {
     claim(process, program.saturating_sub(REACH).max(1 << 32)..program);
     claim(process, loader.saturating_sub(REACH)..loader);
     claim(process, loader..(loader + REACH).min(stack_floor));
-    if !HEAP_IS_THE_PROGRAMS.load(Relaxed) {
-        // The most common bytes of x86-64 code lead here. The rest stays free for the heap and for `MAP_32BIT`.
+    // The kernel leaves a gap of random size before the heap.
+    claim(process, program..kernel::heap_end().min(program + REACH));
+    if are_for_good {
+        claim(process, MIB..program.min(16 * MIB));
+    } else {
+        // The most common bytes of x86-64 code lead here.
+        FIRST_BORROWED.store(process.zone_count.load(Relaxed) as usize, Relaxed);
         let heap_room = kernel::heap_end() + 256 * MIB;
         claim(process, (program + 0x4000_0000).max(heap_room)..program + 0x5000_0000);
         claim(process, (program + 0x7000_0000).max(heap_room)..program + 0x7f00_0000);
     }
+}
+
+/// Gives up the borrowed zones, and with them all live probes, for a program that needs the room. False if there were
+/// none.
+pub fn make_way() -> bool {
+    let first = FIRST_BORROWED.swap(0, Relaxed);
+    let Some(process) = (first != 0 && process::may_call_kernel()).then(experiment::end_for_good).flatten() else {
+        return false;
+    };
+    for [start, end] in process.zones.iter().take(process.zone_count.load(Relaxed) as usize).skip(first) {
+        kernel::unmap(start.load(Relaxed) as usize, (end.load(Relaxed) - start.load(Relaxed)) as usize);
+    }
+    process.zone_count.fetch_min(first as u32, Release);
+    true
 }
 
 /// Takes whatever is free in `range`, to within a few MiB.

@@ -28,6 +28,8 @@ pub struct Recording {
     /// The share of samples whose stack could not be followed to its root.
     pub incomplete_stacks: Option<f64>,
     pub missing: Vec<String>,
+    /// The blocks that could not be patched safely, and why.
+    pub skipped: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]

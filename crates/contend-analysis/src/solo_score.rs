@@ -237,20 +237,14 @@ impl<'a> Solo<'a> {
                 planned if planned < 4 * LEAST_WINDOWS => {
                     "the run allowed too few solo windows. Make it longer, or raise --budget."
                 }
+                _ if !tally.catalog.skipped.is_empty() => {
+                    "some of its code cannot be patched safely. The JSON lists that."
+                }
                 _ => "its threads could not all be held at once. Raise --budget.",
             };
             lines.push(format!(
                 "Solo scores for {:.0}% of the parallel work: {why}",
                 100.0 * self.unmeasured / self.parallel
-            ));
-        }
-        let name = |(id, reason): &(BlockId, String)| {
-            Some(format!("{} ({reason})", evidence.sites.function(tally.catalog.blocks.get(id)?.location)?))
-        };
-        if !lines.is_empty() && !tally.catalog.skipped.is_empty() {
-            lines.push(format!(
-                "Blocks that cannot be patched safely: {}.",
-                tally.catalog.skipped.iter().filter_map(name).take(8).collect::<Vec<_>>().join(", ")
             ));
         }
         lines

@@ -26,6 +26,8 @@ pub enum Skip {
     UnclearJump,
     #[error("it does not return as a function does")]
     UnusualExit,
+    #[error("a signal handler may know its instructions by their addresses")]
+    ExpectsFaults,
     #[error("it is a part of another function")]
     Fragment,
     #[error("another probe uses its code")]

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
-use crate::Error;
+use crate::{Error, signals};
 
 /// What makes a program load the agent and join the recording.
 pub struct Invitation {
@@ -22,6 +22,7 @@ pub fn launch(program: &OsStr, arguments: &[OsString], invitation: Option<&Invit
         // AddressSanitizer refuses to start unless it is the first library, though it works behind the agent.
         command.env("ASAN_OPTIONS", before_existing("verify_asan_link_order=0".as_ref(), "ASAN_OPTIONS"));
     }
+    signals::restore_ignored(&mut command);
     command.spawn().map_err(|cause| {
         let (has_folder, exists) = (program.as_encoded_bytes().contains(&b'/'), Path::new(program).is_file());
         let reason = match (has_folder, exists) {

@@ -70,22 +70,8 @@ impl Probes {
     #[inline(always)]
     pub fn note_call(&mut self, block: u32, sink: &mut Sink) {
         if let Some(Some(_)) = self.undefined.get(block as usize) {
-            self.define(block, sink);
+            define(&mut self.undefined, block, sink);
         }
-    }
-
-    #[cold]
-    fn define(&mut self, block: u32, sink: &mut Sink) -> Option<()> {
-        let (module, index) = self.undefined[block as usize].take()?;
-        let range = &module.binary.as_ref()?.functions()[index].range;
-        let (start, end) = (range.start.0, range.end.0);
-        let location = sink.location(Some(module.id), start, || Some(start));
-        sink.insist_on(location);
-        sink.define(Definition::Block(
-            BlockId(block),
-            Block { kind: BlockKind::Function, location, ranges: Vec::from([start..end; 1]) },
-        ));
-        Some(())
     }
 
     /// Probes the new code of every process that is waiting for that, and lets it go on.
@@ -124,17 +110,34 @@ impl Probes {
                 continue;
             };
             // The thread that is waiting for us stands in the loader, which so gets one hook and no probes.
-            let writes =
+            let mut writes =
                 match binary.symbol_address("_dl_debug_state").filter(|_| mapping.module.name.starts_with("ld-")) {
                     Some(hook) => watch_loader(image, &mapping, hook.0.wrapping_add(mapping.bias), process),
                     None => self.plan(image, &mapping, binary, process, &mut scene.sink),
                 };
             let memory = image.memory().map_err(memory::refusal)?;
+            // A debugger's breakpoints, or a file that was replaced, would make the plan wrong.
+            let is_as_in_file = |range: std::ops::Range<u64>| {
+                memory.read(range.clone()).as_deref()
+                    == binary.bytes(mapping.in_file(range.start)..mapping.in_file(range.end))
+            };
+            if !writes
+                .iter()
+                .filter(|write| mapping.range.contains(&write.address))
+                .all(|write| is_as_in_file(write.address..write.address + write.bytes.len() as u64))
+            {
+                scene.sink.missing(format!(
+                    "Calls in {}: its code in memory differs from its file. Run it without a debugger.",
+                    mapping.module.name
+                ));
+                continue;
+            }
             // Trampolines go first, so that a failure never leaves a jump to nowhere.
-            let (code, trampolines): (Vec<_>, Vec<_>) =
-                writes.iter().partition(|write| mapping.range.contains(&write.address));
-            let trampolines = trampolines.into_iter().try_for_each(|write| memory.write(write.address, &write.bytes));
-            trampolines.and_then(|()| patch_pages(memory, &code)).map_err(|error| memory::refusal(&error))?;
+            writes.sort_by_key(|write| mapping.range.contains(&write.address));
+            writes
+                .iter()
+                .try_for_each(|write| memory.write(write.address, &write.bytes))
+                .map_err(|error| memory::refusal(&error))?;
         }
         Ok(())
     }
@@ -184,9 +187,10 @@ impl Probes {
             handlers,
         );
         for (index, reason) in plan.skipped {
-            let line = format!("{} ({reason})", demangle(&name_of(module, &functions[index])));
-            if self.skipped.len() < 10_000 && !self.skipped.contains(&line) {
-                self.skipped.push(line);
+            let block = wanted[wanted.partition_point(|(other, _)| *other < index)].1;
+            if define(&mut self.undefined, block, sink).is_some() {
+                sink.define(Definition::Skipped(BlockId(block), reason.to_string()));
+                self.skipped.push(format!("{} ({reason})", demangle(&name_of(module, &functions[index]))));
             }
         }
         plan.writes
@@ -200,8 +204,8 @@ impl Probes {
             ));
         }
         if !self.skipped.is_empty() {
-            let more = if self.skipped.len() > 20 { ", and more" } else { "" };
-            let listed = self.skipped[..self.skipped.len().min(20)].join(", ");
+            let more = if self.skipped.len() > 3 { ". The JSON lists them all" } else { "" };
+            let listed = self.skipped[..self.skipped.len().min(3)].join(", ");
             sink.missing(format!(
                 "Calls of {} functions, which cannot be patched safely: {listed}{more}.",
                 self.skipped.len()
@@ -210,24 +214,22 @@ impl Probes {
     }
 }
 
+#[cold]
+fn define(undefined: &mut [Option<(Rc<Module>, usize)>], block: u32, sink: &mut Sink) -> Option<()> {
+    let (module, index) = undefined[block as usize].take()?;
+    let range = &module.binary.as_ref()?.functions()[index].range;
+    let (start, end) = (range.start.0, range.end.0);
+    let location = sink.location(Some(module.id), start, || Some(start));
+    sink.insist_on(location);
+    sink.define(Definition::Block(
+        BlockId(block),
+        Block { kind: BlockKind::Function, location, ranges: Vec::from([start..end; 1]) },
+    ));
+    Some(())
+}
+
 fn watch_loader(image: &mut Image, mapping: &Mapping, hook: u64, process: &Process) -> Vec<Write> {
     let Some(range) = image.function_range(hook) else { return Vec::new() };
     let (next, body) = (mapping.next_function(range.end), Body { range, landing_pads: Vec::new(), is_fragment: false });
     image.patches.space.plan_hook(&mapping.code(), &body, next, process.load_handler.load(Relaxed)).unwrap_or_default()
-}
-
-/// Applies many small writes with one read and one write for each run of neighbouring pages.
-fn patch_pages(memory: &memory::Memory, writes: &[&Write]) -> std::io::Result<()> {
-    let mut writes = writes.to_vec();
-    writes.sort_by_key(|write| write.address);
-    for run in writes.chunk_by(|earlier, later| later.address - earlier.address < 4096) {
-        let (start, end) =
-            (run[0].address, run.iter().map(|write| write.address + write.bytes.len() as u64).max().unwrap_or(0));
-        let mut bytes = memory.read(start..end).ok_or(std::io::ErrorKind::NotFound)?;
-        run.iter().for_each(|write| {
-            bytes[(write.address - start) as usize..][..write.bytes.len()].copy_from_slice(&write.bytes)
-        });
-        memory.write(start, &bytes)?;
-    }
-    Ok(())
 }

@@ -6,6 +6,8 @@
 
 #![allow(unsafe_code)]
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
@@ -22,6 +24,39 @@ extern "C" fn note(signal: c_int) {
     // SAFETY: `Signals` clears the pointer before the doorbell goes away.
     if let Some(doorbell) = unsafe { DOORBELL.load(SeqCst).as_ref() } {
         doorbell.store(1, SeqCst);
+    }
+}
+
+/// Which of the signals that the recorder cannot leave ignored were so when it started.
+static IGNORED: AtomicU64 = AtomicU64::new(0);
+
+// Rust ignores SIGPIPE before `main`, so this must look earlier.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_IGNORED: extern "C" fn() = {
+    extern "C" fn note_ignored() {
+        for signal in [libc::SIGPIPE, SIGCHLD] {
+            // SAFETY: all zeroes is a valid `sigaction`, and the call only reads the disposition.
+            let action = unsafe {
+                let mut action: libc::sigaction = std::mem::zeroed();
+                libc::sigaction(signal, null_mut(), &mut action);
+                action
+            };
+            IGNORED.fetch_or(u64::from(action.sa_sigaction == libc::SIG_IGN) << signal, SeqCst);
+        }
+    }
+    note_ignored
+};
+
+pub fn restore_ignored(command: &mut Command) {
+    for signal in [libc::SIGPIPE, SIGCHLD].into_iter().filter(|signal| IGNORED.load(SeqCst) >> signal & 1 != 0) {
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe {
+            command.pre_exec(move || {
+                libc::signal(signal, libc::SIG_IGN);
+                Ok(())
+            })
+        };
     }
 }
 

@@ -130,11 +130,12 @@ pub extern "C" fn thread_entry(slot: usize) -> usize {
 /// Defines a stub that calls `$body(word, stack pointer)` and keeps every register and flag. The agent is built
 /// without AVX, and its SSE instructions leave the upper halves of the vector registers alone.
 macro_rules! preserving_stub {
-    ($name:ident, $body:path) => {
+    ($name:ident, $body:path, $unwinding:literal) => {
         #[unsafe(naked)]
         pub extern "C" fn $name() {
             naked_asm!(
                 "endbr64; push rbp; mov rbp, rsp; pushfq; cld",
+                ".cfi_startproc", $unwinding,
                 ".irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11", "push \\r", ".endr",
                 "and rsp, -16; sub rsp, 256",
                 ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "movaps [rsp + 16 * \\n], xmm\\n", ".endr",
@@ -142,6 +143,7 @@ macro_rules! preserving_stub {
                 ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "movaps xmm\\n, [rsp + 16 * \\n]", ".endr",
                 "lea rsp, [rbp - 80]",
                 ".irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax", "pop \\r", ".endr",
+                ".cfi_endproc",
                 "popfq; pop rbp; ret",
                 sym $body,
             )
@@ -149,10 +151,11 @@ macro_rules! preserving_stub {
     };
 }
 
-preserving_stub!(tick_handler, crate::experiment::tick);
-preserving_stub!(load_handler, crate::calls::code_loaded);
-preserving_stub!(slow_enter, crate::calls::record::<false>);
-preserving_stub!(slow_exit, crate::calls::record::<true>);
+preserving_stub!(tick_handler, crate::experiment::tick, ".cfi_undefined rip");
+preserving_stub!(load_handler, crate::calls::code_loaded, ".cfi_undefined rip");
+// At an entry or exit, the function's return address lies just beyond the word and the red zone.
+preserving_stub!(slow_enter, crate::calls::record::<false>, ".cfi_def_cfa rbp, 160; .cfi_offset rbp, -160");
+preserving_stub!(slow_exit, crate::calls::record::<true>, ".cfi_def_cfa rbp, 160; .cfi_offset rbp, -160");
 
 /// Defines the fast path of a whole-call probe: [`CallRing::fill`] by hand, in few registers. Anything unusual goes
 /// to the slow stub. Both report the same stack pointer, which is all that pairing needs.
@@ -166,6 +169,7 @@ macro_rules! call_stub {
                 "mov rsi, [rip + contend_local@GOTTPOFF]",
                 "mov rax, [rip + {life}]",
                 "cmp rax, fs:[rsi + {calls_life}]; jne 2f",
+                "cmp dword ptr fs:[rsi + {parking}], 0; jne 2f",
                 "mov rsi, fs:[rsi + {calls}]",
                 "test rsi, rsi; jz 2f",
                 // Signal handlers that fit between this check and the reservation have this much room.
@@ -185,6 +189,7 @@ macro_rules! call_stub {
                 "pop rdi; pop rsi; pop rcx; pop rdx; pop rax; jmp {slow}",
                 life = sym crate::process::LIFE,
                 calls_life = const offset_of!(Local, life),
+                parking = const offset_of!(Local, parking),
                 calls = const offset_of!(Local, calls),
                 head = const offset_of!(CallRing, head),
                 limit = const offset_of!(CallRing, limit),

@@ -4,9 +4,10 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use contend_abi::Class;
 
+use super::limits::with_room;
 use crate::site::Caller;
 use crate::wait::{self, Wait};
-use crate::{clock, experiment, process, thread};
+use crate::{clock, experiment, process, thread, zones};
 
 /// After this many calls in a row that were too quick to be worth two clock reads, a longer run goes untimed,
 /// and is taken to be as quick.
@@ -52,6 +53,17 @@ fn remap(caller: Caller, size: usize, call: impl FnOnce() -> usize) -> usize {
     observe(caller, Class::Map, || 0, size, call)
 }
 
+#[inline(always)]
+fn map(caller: Caller, [at, size, flags]: [usize; 3], call: impl Fn() -> usize) -> usize {
+    const FIXED: usize = 0x10;
+    const LOW_OR_EXACTLY_THERE: usize = 0x40 | 0x10_0000;
+    if flags & FIXED != 0 && zones::overlap(at..at.saturating_add(size)) {
+        experiment::end_for_good();
+        zones::make_way();
+    }
+    remap(caller, size, || if flags & LOW_OR_EXACTLY_THERE != 0 { with_room(usize::MAX, &call) } else { call() })
+}
+
 hooks! {
     fn read[caller](file, data, size) { transfer(caller, Class::Read, file, size, || read(file, data, size)) }
     fn pread[caller](file, data, size, at) { transfer(caller, Class::Read, file, size, || pread(file, data, size, at)) }
@@ -83,8 +95,12 @@ hooks! {
         close(file)
     }
 
-    fn mmap[caller](at, size, access, flags, file, offset) { remap(caller, size, || mmap(at, size, access, flags, file, offset)) }
-    fn mmap64[caller](at, size, access, flags, file, offset) { remap(caller, size, || mmap64(at, size, access, flags, file, offset)) }
+    fn mmap[caller](at, size, access, flags, file, offset) {
+        map(caller, [at, size, flags], || mmap(at, size, access, flags, file, offset))
+    }
+    fn mmap64[caller](at, size, access, flags, file, offset) {
+        map(caller, [at, size, flags], || mmap64(at, size, access, flags, file, offset))
+    }
     fn munmap[caller](at, size) { remap(caller, size, || munmap(at, size)) }
     fn mprotect[caller](at, size, access) { remap(caller, size, || mprotect(at, size, access)) }
     fn madvise[caller](at, size, advice) { remap(caller, size, || madvise(at, size, advice)) }

@@ -3,29 +3,20 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use contend_abi::{Class, Process, SPAWN_SITE, STACK_WORDS};
+use contend_abi::{Class, SPAWN_SITE, STACK_WORDS};
 
 use crate::site::spend;
 use crate::wait::Wait;
-use crate::{arch, clock, experiment, kernel, process, thread, zones};
+use crate::{arch, calls, experiment, process, thread, zones};
 
 static CANCELS_ANYWHERE: AtomicBool = AtomicBool::new(false);
-
-/// Keeps probes from going in, and waits for any that are in to come out. A stopped recorder is not waited for.
-fn begin_delicate_work() -> Option<&'static Process> {
-    let (_, process) = process::current()?;
-    process.delicate.fetch_add(1, SeqCst);
-    let limit = clock::now() + clock::ticks(200_000_000);
-    process::await_recorder(|| process.patching.load(SeqCst) == 0 || clock::now() > limit);
-    Some(process)
-}
 
 hooks! {
     fn pthread_create[caller](handle, attributes, routine, argument) {
         let parent = thread::current().map_or(0, |parent| parent.tid.load(Relaxed));
         if process::session().is_some() && process::become_threaded() {
             thread::watch_for_ends();
-            zones::reserve();
+            zones::reserve(false);
         }
         if let Some(parent) = thread::current().filter(|parent| spend(&parent.stack_allowance, -8)) {
             thread::exclusively(parent, || caller.send_as(SPAWN_SITE, parent, STACK_WORDS));
@@ -54,17 +45,17 @@ hooks! {
         }
         pthread_setcanceltype(kind, old)
     }
-    // A trampoline has no unwind tables, so probes come out for good before the first such cancellation.
+    // Such a cancellation could land in a trampoline, which has no unwind tables.
     fn pthread_cancel[_](handle) {
-        if CANCELS_ANYWHERE.swap(false, SeqCst) && begin_delicate_work().is_some() && process::may_call_kernel() {
-            // Time for a thread that is held, or was preempted in a probe, to get out of it.
-            kernel::sleep(20_000 * u64::from(experiment::has_run()));
+        if !CANCELS_ANYWHERE.load(SeqCst) {
+            return pthread_cancel(handle);
         }
-        pthread_cancel(handle)
+        experiment::end_for_good();
+        calls::outside_probes(handle, || pthread_cancel(handle))
     }
 
     fn dlclose[_](library) {
-        let process = begin_delicate_work();
+        let process = experiment::suspend();
         let result = dlclose(library);
         process.inspect(|process| _ = process.delicate.fetch_sub(1, SeqCst));
         result

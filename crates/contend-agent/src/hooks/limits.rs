@@ -40,6 +40,15 @@ fn get_limit(resource: usize, limits: usize, result: usize) -> usize {
     result
 }
 
+/// Tries again if a zone may have been in the way. `malloc` needs no such help: it maps memory elsewhere.
+#[inline(always)]
+pub fn with_room(failure: usize, call: impl Fn() -> usize) -> usize {
+    match call() {
+        result if result == failure && zones::make_way() => call(),
+        result => result,
+    }
+}
+
 /// Faults in the program's own mappings, as `mlockall` would have.
 fn populate() {
     kernel::read_lines(c"/proc/self/maps", |line| {
@@ -79,10 +88,6 @@ hooks! {
         if flags & FUTURE != 0 { mlockall(FUTURE) } else { 0 }
     }
 
-    fn sbrk[_](growth) {
-        if growth != 0 {
-            zones::HEAP_IS_THE_PROGRAMS.store(true, Relaxed);
-        }
-        sbrk(growth)
-    }
+    fn sbrk[_](growth) { with_room(usize::MAX, || sbrk(growth)) }
+    fn brk[_](end) { with_room(u32::MAX as usize, || brk(end) as u32 as usize) }
 }

@@ -14,6 +14,13 @@ use crate::{experiment, process, thread};
 const EBUSY: i32 = 16;
 const EOWNERDEAD: i32 = 130;
 
+/// Set if a probe or another library sees the real calls, so that each must stay the call that the program made.
+pub static CALLS_ARE_WATCHED: AtomicBool = AtomicBool::new(false);
+
+pub fn look_for_watchers() {
+    CALLS_ARE_WATCHED.store(!pthread_mutex_lock::REAL.is_libcs(), Relaxed);
+}
+
 /// Whether anything has ever waited for an object with this hash. Written once, so reading it shares nothing.
 pub fn was_awaited(object: usize) -> &'static AtomicBool {
     static AWAITED: [AtomicBool; 4096] = [const { AtomicBool::new(false) }; 4096];
@@ -41,8 +48,7 @@ fn acquire(
     attempt: impl Fn(usize) -> usize,
     block: impl Fn(usize) -> usize,
 ) -> usize {
-    if process::probes_calls() {
-        // The program's own call may be one that is being counted.
+    if CALLS_ARE_WATCHED.load(Relaxed) {
         return timed(caller, class, lock, || block(lock));
     }
     match attempt(lock) {
@@ -86,12 +92,17 @@ fn release(caller: Caller, class: Class, lock: usize, unlock: impl Fn(usize) -> 
     released(unlock(lock))
 }
 
+#[inline(always)]
+fn word_at(address: usize) -> u32 {
+    // SAFETY: callers pass a field of the mutex that the real function is about to use.
+    unsafe { AtomicU32::from_ptr(address as *mut u32) }.load(Relaxed)
+}
+
 /// glibc's lock word is 2 when a plain mutex may have sleepers, and has its top bit set when a robust or
 /// priority-inheriting one does.
 #[inline(always)]
 fn has_sleepers(mutex: usize) -> bool {
-    // SAFETY: the real function is about to use the same word.
-    let word = unsafe { AtomicU32::from_ptr(mutex as *mut u32) }.load(Relaxed);
+    let word = word_at(mutex);
     word == 2 || word >> 31 != 0
 }
 
@@ -101,17 +112,27 @@ fn hand_over(caller: Caller, mutex: usize) -> usize {
     wait::time_wake(caller, Class::Mutex, mutex, false, || pthread_mutex_unlock(mutex))
 }
 
-/// Alone in its process, glibc takes a private mutex without an atomic instruction, which trying first would add.
+/// Robust and priority-changing mutexes do not fail a try in quite the way that they fail a lock.
 #[inline(always)]
-fn is_surely_free(mutex: usize) -> bool {
-    // SAFETY: the real function is about to use the same word.
-    !process::is_threaded() && unsafe { AtomicU32::from_ptr(mutex as *mut u32) }.load(Relaxed) == 0
+fn is_plain(mutex: usize) -> bool {
+    const KIND: usize = 16;
+    const ROBUST_INHERITING_OR_PROTECTING: u32 = 16 | 32 | 64;
+    word_at(mutex + KIND) & ROBUST_INHERITING_OR_PROTECTING == 0
+}
+
+#[inline(always)]
+fn lock_without_trying(caller: Caller, mutex: usize) -> usize {
+    match word_at(mutex) {
+        0 => count(pthread_mutex_lock(mutex)),
+        _ => contended(Wait::new(caller, Class::Mutex, mutex), || pthread_mutex_lock(mutex)),
+    }
 }
 
 hooks! {
     fn pthread_mutex_lock[caller](mutex) {
-        if is_surely_free(mutex) {
-            return count(pthread_mutex_lock(mutex));
+        // Alone in its process, glibc takes a mutex without an atomic instruction, which trying first would add.
+        if !process::is_threaded() || CALLS_ARE_WATCHED.load(Relaxed) || !is_plain(mutex) {
+            return lock_without_trying(caller, mutex);
         }
         acquire(caller, Class::Mutex, mutex, pthread_mutex_trylock, pthread_mutex_lock)
     }

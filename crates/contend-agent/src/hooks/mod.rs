@@ -7,6 +7,8 @@ mod limits;
 mod locks;
 mod signalling;
 
+pub use locks::CALLS_ARE_WATCHED;
+
 pub fn resolve() {
     heap::resolve();
     io::resolve();
@@ -14,4 +16,5 @@ pub fn resolve() {
     limits::resolve();
     locks::resolve();
     signalling::resolve();
+    locks::look_for_watchers();
 }

@@ -144,6 +144,13 @@ impl Tally {
             incomplete_stacks: (self.samples.count > 0)
                 .then(|| ratio(incomplete as f64, self.samples.kept.len() as f64)),
             missing,
+            skipped: catalog
+                .skipped
+                .iter()
+                .filter_map(|(id, reason)| {
+                    Some(format!("{}: {reason}", evidence.sites.function(catalog.blocks.get(id)?.location)?))
+                })
+                .collect(),
         }
     }
 }

@@ -83,6 +83,13 @@ impl Rewrite {
         let mut planner =
             Planner { image, space, listing, probe, eviction, narrow_doors: BTreeMap::new(), entry_call: None };
         planner.open_doors()?;
+        // Code that nothing jumps to is where a signal handler resumes, once it has known the fault by its address.
+        let has_recovery_code = listing.ops.iter().any(|op| !op.reached && !super::op::is_filler(&op.instruction));
+        if has_recovery_code
+            && planner.eviction.moved.iter().any(|&index| listing.ops[index].may_fault(listing.has_frame_pointer))
+        {
+            return Err(Skip::ExpectsFaults);
+        }
         let layout = planner.lay_out().ok_or(Skip::NoCode)?;
         let ends = [first.address(), listing.ops[0].address(), listing.ops[listing.ops.len() - 1].end()];
         let users: Vec<_> = ends.into_iter().chain(planner.landings().map(|landing| landing.start)).collect();

@@ -14,7 +14,6 @@ use crate::{Image, Skip, Space, Write};
 /// Prices, in about half cycles where they are a matter of speed.
 const TAKEN_JUMP: u32 = 4;
 const SAVED_FLAGS: u32 = 10;
-const MAY_FAULT: u32 = 19;
 /// A back edge misses only the last pass.
 const MISSES_LAST_PASS: u32 = 40;
 const MISSES_PASSES: u32 = 100;
@@ -143,15 +142,17 @@ impl Planner<'_> {
             price += SAVED_FLAGS * u32::from(self.flags_are_live_at(op.instruction.near_branch64()));
             return Some(Offer { price, run: index..index + 1, switch });
         }
+        // A signal handler may know a faulting instruction by its address.
+        if op.may_fault(listing.has_frame_pointer) {
+            return None;
+        }
         let run = self.run_from(space, index);
         let last = &listing.ops[run.end - 1];
         let flags_are_live =
             self.dead_point(&run).is_none() && last.jump_target().is_none_or(|target| self.flags_are_live_at(target));
         // Unless the trampoline ends in a jump that the pass would take anyway, the way back is one more.
         let ends_in_jump = !last.falls_through() || last.jump_target().is_some_and(|target| target <= last.address());
-        price += TAKEN_JUMP * u32::from(!ends_in_jump)
-            + SAVED_FLAGS * u32::from(flags_are_live)
-            + MAY_FAULT * u32::from(op.may_fault(listing.has_frame_pointer));
+        price += TAKEN_JUMP * u32::from(!ends_in_jump) + SAVED_FLAGS * u32::from(flags_are_live);
         Some(Offer { price, run, switch })
     }
 
