@@ -1,5 +1,7 @@
 //! Scores each loss, predicts the gain of its fix, and sorts out those that are worth the user's time.
 
+use contend_trace::Tid;
+
 use crate::cause::{Evidence, Gain, Loss};
 use crate::replay::Replay;
 use crate::statistics::{Sums, ratio};
@@ -41,6 +43,19 @@ fn least_speedup(cause: Cause) -> f64 {
     }
 }
 
+/// Threads that run the same code and finish together are taking their work from a common store. Whichever of them
+/// gains time, they will all finish sooner alike.
+fn share_out(evidence: &Evidence<'_>, removed: Sums<Tid>) -> Sums<Tid> {
+    let Some(most) = removed.top() else { return removed };
+    let (code, end, life) = (evidence.code_of([most]), evidence.work_end(most).as_f64(), evidence.lifetime(most));
+    let is_partner = |tid: &Tid| {
+        (evidence.work_end(*tid).as_f64() - end).abs() < 0.02 * life && evidence.code_of([*tid]).overlap(&code) > 0.3
+    };
+    let (partners, others): (Vec<_>, Vec<_>) = removed.iter().partition(|(tid, _)| *tid == most || is_partner(tid));
+    let mean = partners.iter().map(|(_, time)| time).sum::<f64>() / partners.len() as f64;
+    partners.into_iter().map(|(tid, _)| (tid, mean)).chain(others).collect()
+}
+
 fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding {
     let lost = loss.by_thread.total();
     let score = ratio(lost, loss.thread_time(evidence)).min(1.0);
@@ -48,6 +63,7 @@ fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding 
         || loss.relief.iter().map(|(tid, time)| (tid, (time - loss.by_thread.get(&tid).max(0.0)).max(0.0)));
     let (removed, relief): (Sums<_>, f64) =
         (loss.by_thread.iter().chain(beyond_loss()).collect(), beyond_loss().map(|(_, time)| time).sum());
+    let removed = share_out(evidence, removed);
     let speedup = |scale: f64, error: f64| {
         let gain = match loss.gain {
             Gain::Known(gain) => gain * scale,

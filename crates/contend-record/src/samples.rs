@@ -143,11 +143,17 @@ impl Sampler {
                 image.is_analysed(function.start) || seen_again()
             });
         if let Some(function) = is_hot.then(|| image.function(snapshot.ip)).flatten() {
-            let mut accesses =
-                function.accesses(snapshot.ip, &snapshot.registers, &|address| snapshot.stack_word(address));
+            let mut accesses = snapshot.accesses(&function, image.memory().ok());
             accesses.retain(|access| !access.in_own_frame);
             accesses.sort_by_key(|access| {
                 (access.nearness != Nearness::Stalled, !access.writes, access.instruction.abs_diff(snapshot.ip))
+            });
+            let mut seen = Vec::new();
+            accesses.retain(|access| {
+                !seen.contains(&(access.address, access.writes)) && {
+                    seen.push((access.address, access.writes));
+                    true
+                }
             });
             accesses.truncate(ACCESSES_PER_SAMPLE);
             sample.spin = function.is_spinning_at(snapshot.ip).map(|spin| {

@@ -123,7 +123,8 @@ pub fn report(report: &Report, trace: &Path, details: bool) -> String {
             &report.not_worth_fixing.iter().take(shown.min(3).max(shown / 2)).map(item).collect::<Vec<_>>().join("; "),
         );
     }
-    text.extend(recording.missing.iter().map(|line| paragraph("Missing: ", line)));
+    let matters = |line: &&String| details || !report.findings.is_empty() || !line.starts_with("Source lines");
+    text.extend(recording.missing.iter().filter(matters).map(|line| paragraph("Missing: ", line)));
     if let Some(share) = recording.incomplete_stacks.filter(|share| *share > 0.25 && recording.samples >= 40) {
         text += &paragraph(
             "Missing: ",

@@ -14,7 +14,7 @@ mod teams;
 
 use std::rc::Rc;
 
-use contend_trace::{Pid, Spin, StackId, Tid};
+use contend_trace::{Nanos, Pid, Spin, StackId, Tid};
 use rustc_hash::FxHashMap;
 
 pub use purpose::Purpose;
@@ -36,6 +36,7 @@ pub struct Evidence<'a> {
     /// Idle CPU time while the program had more than one thread.
     pub spare_cpu_time: f64,
     lines: lines::Lines,
+    last_joins: FxHashMap<Tid, std::ops::Range<Nanos>>,
     /// Where each thread was sampled working.
     work: FxHashMap<Tid, Sums<StackId>>,
 }
@@ -132,11 +133,16 @@ impl<'a> Evidence<'a> {
         // The idle time during the lives of the later threads, counting each moment once.
         let mut later: Vec<_> = tally.schedule.threads.values().collect();
         later.sort_by_key(|thread| (thread.life.start, std::cmp::Reverse(thread.life.end)));
-        let (mut spare_cpu_time, mut covered) = (0.0, contend_trace::Nanos::ZERO);
+        let (mut spare_cpu_time, mut covered) = (0.0, Nanos::ZERO);
         for thread in later.into_iter().skip(1) {
             spare_cpu_time +=
                 thread.spare * ratio((thread.life.end - covered.max(thread.life.start)).as_f64(), thread.lifetime());
             covered = covered.max(thread.life.end);
+        }
+        let mut last_joins = FxHashMap::<Tid, std::ops::Range<Nanos>>::default();
+        for join in &tally.waits.joins {
+            let round = last_joins.entry(join.joiner).or_insert(join.start..join.end);
+            *round = if join.start < round.end + Nanos::millis(5) { round.start } else { join.start }..join.end;
         }
         let purposes = tally.waits.tallies.iter().map(|(key, waits)| purpose::of(key, waits, &sites)).collect();
         Evidence {
@@ -146,6 +152,7 @@ impl<'a> Evidence<'a> {
             wall: tally.wall.as_f64(),
             spare_cpu_time,
             lines: lines::Lines::new(tally),
+            last_joins,
             work,
             sites,
         }
@@ -162,6 +169,12 @@ impl<'a> Evidence<'a> {
             .or_else(|| self.sites.of(sample.stack).is_in_openmp().then_some(Spin { word: None, acquires: false }))
     }
 
+    /// When a thread's own work ended: when it did, or when it began its last round of joins.
+    pub fn work_end(&self, tid: Tid) -> Nanos {
+        let life_end = || self.tally.schedule.threads.get(&tid).map_or(Nanos::ZERO, |thread| thread.life.end);
+        self.last_joins.get(&tid).map_or_else(life_end, |joins| joins.start)
+    }
+
     fn thread_label(&self, tid: Tid) -> Option<String> {
         let name = self.tally.schedule.threads.get(&tid).filter(|_| tid.0 != 0)?.name.as_deref();
         Some(format!("{} ({})", name.unwrap_or("thread"), tid.0))
@@ -172,7 +185,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// The mix of functions that some threads ran.
-    fn code_of(&self, tids: impl IntoIterator<Item = Tid>) -> Sums<Option<String>> {
+    pub fn code_of(&self, tids: impl IntoIterator<Item = Tid>) -> Sums<Option<String>> {
         tids.into_iter()
             .flat_map(|tid| self.work_of(tid))
             .map(|(stack, time)| (self.sites.of(stack).place.function.clone(), time))

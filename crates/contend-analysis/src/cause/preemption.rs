@@ -139,23 +139,10 @@ fn crowded(evidence: &Evidence<'_>) -> Option<Loss> {
     let mut candidates: Vec<_> = threads(evidence)
         .filter(|(_, thread)| waited(thread) > 0.1 * evidence.wall && confinement(evidence, thread).is_none())
         .collect();
-    // The thread that the run waits for is the one whose own work ends it.
-    let work_end = |(tid, thread): &(Tid, &Thread)| {
-        tally
-            .waits
-            .joins
-            .iter()
-            .rev()
-            .take(4096)
-            .filter(|join| join.joiner == *tid && join.start + Nanos::millis(100) > thread.life.end)
-            .map(|join| join.start)
-            .min()
-            .unwrap_or(thread.life.end)
-    };
     candidates.sort_by_key(|(tid, _)| *tid);
     candidates.truncate(64);
-    let judge = |candidate @ &(tid, thread): &(Tid, &Thread)| {
-        let (code, end) = (evidence.code_of([tid]), work_end(candidate));
+    let judge = |&(tid, thread): &(Tid, &Thread)| {
+        let (code, end) = (evidence.code_of([tid]), evidence.work_end(tid));
         let rivals = threads(evidence).filter(|(other, rival)| {
             *other != tid && rival.times.running > 0.01 * evidence.wall && rival.life.start < end
         });

@@ -84,7 +84,16 @@ impl Rewrite {
             Planner { image, space, listing, probe, eviction, narrow_doors: BTreeMap::new(), entry_call: None };
         planner.open_doors()?;
         // Code that nothing jumps to is where a signal handler resumes, once it has known the fault by its address.
-        let has_recovery_code = listing.ops.iter().any(|op| !op.reached && !super::op::is_filler(&op.instruction));
+        let is_entered_from_outside = |index: usize| {
+            let op = &listing.ops[index];
+            op.pinned && op.depth.is_none() && !op.is_target && listing.falling_into(index).is_none()
+        };
+        let has_recovery_code = (0..listing.ops.len())
+            .filter(|index| !listing.is_open && !listing.landing_pads.contains(index))
+            .any(|index| {
+                let op = &listing.ops[index];
+                (!op.reached || is_entered_from_outside(index)) && !super::op::is_filler(&op.instruction)
+            });
         if has_recovery_code
             && planner.eviction.moved.iter().any(|&index| listing.ops[index].may_fault(listing.has_frame_pointer))
         {

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use contend_code::Registers;
+use contend_code::{Access, Function, Registers};
 use contend_symbols::Start;
 use contend_trace::{Pid, Tid};
 use perf_event_open_sys::bindings as sys;
+
+use crate::program::memory::Memory;
 
 pub const SAMPLE_FIELDS: u64 = (sys::PERF_SAMPLE_TID
     | sys::PERF_SAMPLE_TIME
@@ -45,6 +47,25 @@ pub struct Snapshot<'a> {
 impl Snapshot<'_> {
     pub fn start(&self) -> Start {
         Start { ip: self.ip, sp: self.registers.0[4], bp: Some(self.registers.0[5]), ip_is_return_address: false }
+    }
+
+    /// The addresses that the instructions around the sample use.
+    ///
+    /// A leaf function may keep its pointers below the stack pointer, where the kernel's copy does not reach. Those are
+    /// read from the live stack, if the same frame is still there.
+    pub fn accesses(&self, function: &Function, memory: Option<&Memory>) -> Vec<Access> {
+        const RED_ZONE: u64 = 128;
+        let (sp, red_zone) = (self.start().sp, std::cell::OnceCell::new());
+        let read_red_zone = || {
+            let words = memory?.read_words(sp.checked_sub(RED_ZONE)?, RED_ZONE as usize + 16);
+            (words.get(16..)? == [self.stack_word(sp)?, self.stack_word(sp + 8)?]).then_some(words)
+        };
+        let below = |address: u64| {
+            red_zone.get_or_init(read_red_zone).as_ref()?.get(address.checked_sub(sp - RED_ZONE)? as usize / 8).copied()
+        };
+        function.accesses(self.ip, &self.registers, &|address| {
+            if address < sp { below(address) } else { self.stack_word(address) }
+        })
     }
 
     pub fn stack_word(&self, address: u64) -> Option<u64> {

@@ -100,9 +100,7 @@ fn arm(start: u64, tid: Tid) -> Option<(Ring, Vec<Event>)> {
 fn note_hit(scene: &mut Scene, record: &record::Record<'_>, snapshot: &Snapshot<'_>) -> Option<()> {
     let Scene { program, sink, data, unwind_cache, clock, .. } = scene;
     let (image, time) = (program.image_of(record.pid)?, clock.of_kernel(record.time));
-    let accesses = image
-        .function(snapshot.ip - 1)?
-        .accesses(snapshot.ip, &snapshot.registers, &|address| snapshot.stack_word(address));
+    let accesses = snapshot.accesses(&*image.function(snapshot.ip - 1)?, image.memory().ok());
     let hit = accesses.into_iter().find(|access| {
         let overlaps =
             access.address < snapshot.address + 8 && snapshot.address < access.address + u64::from(access.size);
