@@ -32,12 +32,12 @@ NAMED static void stamp_block(volatile char *block) {
 
 static void *walker(void *index) {
     uint32_t at = 0;
-    for (int i = 0; i < 40000; i++) at = follow_links(at);
+    for (int i = 0; i < 120000; i++) at = follow_links(at);
     return index;
 }
 
 static void *streamer(void *index) {
-    for (long i = 0; i < 100000; i++) stamp_block(stream + i % blocks_in_use * BLOCK_BYTES);
+    for (long i = 0; i < 500000; i++) stamp_block(stream + i % blocks_in_use * BLOCK_BYTES);
     return index;
 }
 

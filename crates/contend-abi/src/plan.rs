@@ -68,6 +68,11 @@ impl Plan {
         self.serial.load(Acquire)
     }
 
+    #[inline]
+    pub fn window_ticks(&self) -> u64 {
+        self.window_ticks.load(Relaxed)
+    }
+
     /// The role and the end of the window that `now` falls in.
     #[inline]
     pub fn window_at(&self, now: u64) -> Option<(Role, u64)> {

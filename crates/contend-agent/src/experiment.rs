@@ -12,7 +12,8 @@ use crate::thread::Local;
 use crate::{arch, clock, kernel, process, thread};
 
 const STRIP_NS: u64 = 3000;
-const LONGEST_STRIDE: i32 = 8192;
+const STRIPS_PER_WINDOW: u64 = 128;
+const LONGEST_STRIDE: i32 = 16384;
 /// No plan, however damaged, holds a thread for longer.
 const LONGEST_HOLD_NS: u64 = 50_000_000;
 
@@ -55,7 +56,8 @@ pub extern "C" fn tick(word: u32, _: usize) {
             record_strip(thread, local, word, ticks);
         }
         let is_solo = window.is_some_and(|(role, _)| role != Role::Everyone);
-        adapt(&local.strides[word.counter()], ticks.saturating_sub(local.outside.get()), is_solo);
+        let target = clock::ticks(STRIP_NS).max(plan.window_ticks() / STRIPS_PER_WINDOW);
+        adapt(&local.strides[word.counter()], ticks.saturating_sub(local.outside.get()), target, is_solo);
     }
     hold_at(plan, now);
     for (countdown, stride) in local.countdowns.iter().zip(&local.strides) {
@@ -88,8 +90,7 @@ fn record_strip(thread: &Thread, local: &Local, word: TickWord, ticks: u64) {
 
 /// A soloist keeps its strides, so that it does the same work per strip as beside the others, unless it would flood
 /// its ring.
-fn adapt(stride: &core::cell::Cell<i32>, ticks: u64, is_solo: bool) {
-    let target = clock::ticks(STRIP_NS);
+fn adapt(stride: &core::cell::Cell<i32>, ticks: u64, target: u64, is_solo: bool) {
     if ticks < if is_solo { target / 10 } else { target / 2 } {
         stride.set((stride.get() * 2).min(LONGEST_STRIDE));
     } else if !is_solo && ticks > target * 3 {

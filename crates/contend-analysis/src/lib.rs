@@ -7,6 +7,7 @@ mod account;
 mod blocks;
 mod catalog;
 mod cause;
+mod comparison;
 mod ranking;
 mod replay;
 mod report;
@@ -17,10 +18,10 @@ mod tally;
 
 use contend_trace::{Damage, Item};
 
+pub use comparison::{Change, Comparison, Difference, Timing, compare};
 pub use report::{
     Account, Block, BlockKind, Blocked, Cause, Context, Culprit, Detail, Finding, Place, Recording, Report, duration,
 };
-pub use statistics::quantile;
 
 #[derive(Default)]
 pub struct Analysis {

@@ -67,11 +67,11 @@ fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding 
     let speedup = |scale: f64, error: f64| {
         let gain = match loss.gain {
             Gain::Known(gain) => gain * scale,
-            Gain::Replayed { most } => replay.gain(&loss.by_thread, scale, loss.cause != Cause::Preemption).min(most),
+            Gain::Replayed { most } => replay.gain(&loss.by_thread, scale, 0.0).min(most),
             Gain::OnTheCores => {
                 let by_cores =
                     (evidence.spare_cpu_time + (loss.cpu_time + relief) * scale) / evidence.tally.catalog.cpus() as f64;
-                replay.gain(&removed, scale, true).min(by_cores)
+                replay.gain(&removed, scale, ratio(loss.cpu_time + relief, lost + relief).min(1.0)).min(by_cores)
             }
         };
         let speedup = 1.0 / (1.0 - ratio(gain, evidence.wall).clamp(0.0, 0.99));

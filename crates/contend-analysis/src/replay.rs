@@ -20,7 +20,7 @@ struct Runner {
     /// Its life without the waits for other threads.
     busy: f64,
     /// Removing work also removes the waiting for a CPU that went with it.
-    stretch: f64,
+    crowding: f64,
     /// Time that shrinks by itself: a server's wait for requests, or the sleep of a main thread that times the others.
     slack: f64,
     serves: bool,
@@ -66,17 +66,19 @@ impl<'a> Replay<'a> {
             let is_bystander =
                 tid.0 == thread.pid.0 || !thread.has_ended || thread.life.end + Nanos::millis(5) > tally.wall;
             let slack = if serves || is_bystander { (asleep - waited.get(&tid)).max(0.0) } else { 0.0 };
-            let stretch = 1.0 + ratio(thread.preemption.by_own.total(), thread.times.running);
-            (Runner { tid, busy: thread.lifetime() - waited.get(&tid), stretch, slack, serves }, thread)
+            let crowding = ratio(thread.preemption.by_own.total(), thread.times.running);
+            (Runner { tid, busy: thread.lifetime() - waited.get(&tid), crowding, slack, serves }, thread)
         };
         Replay { evidence, runners: threads.into_iter().map(runner).collect(), steps }
     }
 
-    /// The time that the run would save. `is_work` is false for a loss that is itself a wait for a CPU.
-    pub fn gain(&self, lost: &Sums<Tid>, scale: f64, is_work: bool) -> f64 {
-        let rate = |(runner, _): &(Runner, &Thread)| {
-            ratio(lost.get(&runner.tid) * scale * if is_work { runner.stretch } else { 1.0 }, runner.busy)
-                .clamp(0.0, 0.98)
+    /// The time that the run would save, if `cpu_share` of the loss kept a CPU busy.
+    pub fn gain(&self, lost: &Sums<Tid>, scale: f64, cpu_share: f64) -> f64 {
+        let rate = |(runner, thread): &(Runner, &Thread)| {
+            let lost = lost.get(&runner.tid) * scale;
+            // The rest of its work must still be done.
+            let most = runner.busy - (thread.times.running - thread.held.as_f64() - lost * cpu_share).max(0.0);
+            ratio((lost * (1.0 + cpu_share * runner.crowding)).min(most), runner.busy).clamp(0.0, 0.98)
         };
         let rates: Vec<_> = self.runners.iter().map(rate).collect();
         // Each thread's lead, as of when.

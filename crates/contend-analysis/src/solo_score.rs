@@ -79,10 +79,10 @@ impl BlockFinder<'_> {
 }
 
 /// The trials of each block: by thread, and under no thread for all together.
-fn gather(tally: &Tally) -> FxHashMap<(Option<Tid>, BlockId), Trials> {
+fn gather(tally: &Tally, long: bool) -> FxHashMap<(Option<Tid>, BlockId), Trials> {
     let windows = &tally.windows;
     let (mut gathered, mut random) = (FxHashMap::<_, Trials>::default(), fastrand::Rng::with_seed(2));
-    for trials in windows.trials.chunk_by(|a, b| a.window == b.window) {
+    for trials in windows.trials.chunk_by(|a, b| a.window == b.window).filter(|trials| trials[0].is_long == long) {
         // Exponential weights resample as drawing with replacement does, but one window at a time.
         let draws: Estimate =
             std::array::from_fn(|replicate| if replicate == 0 { 1.0 } else { -(1.0 - random.f64()).ln() });
@@ -106,7 +106,7 @@ fn gather(tally: &Tally) -> FxHashMap<(Option<Tid>, BlockId), Trials> {
             }
         }
     }
-    gathered.retain(|_, trials| trials.windows.len() >= LEAST_WINDOWS);
+    gathered.retain(|_, trials| trials.windows.len() >= LEAST_WINDOWS - usize::from(long));
     gathered
 }
 
@@ -149,7 +149,14 @@ fn working_time(tally: &Tally, tid: Tid) -> f64 {
 
 impl<'a> Solo<'a> {
     pub fn new(tally: &'a Tally) -> Solo<'a> {
-        let (trials, partners) = (gather(tally), partners(tally));
+        let (mut trials, partners) = (gather(tally, false), partners(tally));
+        let share = |trials: &Trials| ratio(trials.lost[0], trials.weight[0]);
+        // Long solos are few and less exact, and count only where they show what short ones cannot.
+        for (key, long) in gather(tally, true).into_iter().filter(|((tid, _), _)| tid.is_some()) {
+            if trials.get(&key).is_some_and(|short| share(&long) > share(short) + 0.15) {
+                trials.insert(key, long);
+            }
+        }
         let mut finder = BlockFinder { tally, by_module: FxHashMap::default(), known: FxHashMap::default() };
         for (id, block) in trials
             .keys()

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 pub const REPLICATES: usize = 200;
 
 /// The value below which a share `rank` of `values` lies. Sorts them.
-pub fn quantile(values: &mut [f64], rank: f64) -> f64 {
+fn quantile(values: &mut [f64], rank: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     values.get(((values.len() as f64 - 1.0) * rank).round() as usize).copied().unwrap_or(0.0)
 }

@@ -33,7 +33,7 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
 }
 
 impl Program {
-    pub(crate) fn all_in(directory: &str) -> Result<Vec<Self>, Error> {
+    pub fn all_in(directory: &str) -> Result<Vec<Self>, Error> {
         let mut programs = Vec::new();
         for source in files_in(directory)? {
             let stem = source.file_stem().unwrap_or_default().to_string_lossy().into_owned();

@@ -2,12 +2,14 @@
 
 use contend_trace::Nanos;
 
+pub const DEFAULT_BUDGET: f64 = 0.03;
+
 /// Costs to the observed thread, as measured in a virtual machine. Bare metal is cheaper.
 pub const SAMPLE: Nanos = Nanos(17_000);
 pub const FAULT_SAMPLE: Nanos = Nanos(2_000);
 pub const SWITCH_RECORD: Nanos = Nanos(150);
 pub const HOOK_RECORD: Nanos = Nanos(50);
-pub const CALL_EVENT: Nanos = Nanos(14);
+pub const CALL_EVENT: Nanos = Nanos(11);
 pub const WATCHPOINT_HIT: Nanos = Nanos(17_000);
 
 /// The part of the budget that is planned for. The rest covers start-up, and costs that no model sees.
@@ -29,9 +31,9 @@ impl Budget {
         Budget { share, spent: 0.0, balance: share * ADVANCE.as_f64(), updated: Nanos::ZERO }
     }
 
-    /// How generous the budget is, against the default of 3%.
+    /// How generous the budget is, against the default.
     pub fn scale(&self) -> f64 {
-        self.share / 0.03
+        self.share / DEFAULT_BUDGET
     }
 
     pub fn earn(&mut self, now: Nanos) {

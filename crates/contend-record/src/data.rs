@@ -167,11 +167,12 @@ impl Data {
                     let local = |info: &DebugInfo, pc| {
                         info.path_through_local(pc, datum.address.0 - start.0, *size, entry.is_lock)
                     };
-                    let by_local = entry
-                        .used_at
-                        .iter()
-                        .chain(allocated_at.iter().take(5))
-                        .find_map(|location| ask(location, &local));
+                    let by_local = {
+                        // A lock is best known as its owner's field, and an array by the name that it was allocated under.
+                        let (used, allocated) = (&entry.used_at[..], &allocated_at[..allocated_at.len().min(5)]);
+                        let places = if entry.is_lock { [used, allocated] } else { [allocated, used] };
+                        places.concat().iter().find_map(|location| ask(location, &local))
+                    };
                     pointers
                         .iter()
                         .find_map(|(module, at, distance)| {

@@ -30,6 +30,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+pub use budget::DEFAULT_BUDGET;
 pub use error::Error;
 pub use host::checkup::{Check, checkup};
 pub use perf::record::parse as parse_perf_record;

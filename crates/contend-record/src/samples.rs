@@ -130,6 +130,7 @@ impl Sampler {
             stack,
             period: Nanos((SAMPLE_PERIOD.as_f64() / self.duty.max(0.002)) as u64),
             spin: None,
+            is_roaming: false,
             accesses: Vec::new(),
         };
         // Analysing a function costs more than a sample, so it must have been seen before.
@@ -163,6 +164,16 @@ impl Sampler {
                     .or(accesses.iter().find(|access| access.atomic));
                 Spin { word: word.map(|access| RuntimeAddr(access.address)), acquires: spin.acquires }
             });
+            let is_familiar = |access: &contend_code::Access| {
+                access.nearness == Nearness::Stalled
+                    && data
+                        .lines
+                        .get(&(image.id, RuntimeAddr(access.address).line()))
+                        .is_some_and(|line| line.stalls > 0)
+            };
+            sample.is_roaming =
+                sample.spin.is_none() && function.follows_load(snapshot.ip) && !accesses.iter().any(is_familiar);
+            heat.note_roaming(tid, sample.is_roaming);
             for access in accesses {
                 let (location, address) = (image.locate(access.instruction, sink), RuntimeAddr(access.address));
                 let stalled = access.nearness == Nearness::Stalled;

@@ -93,6 +93,8 @@ pub struct Sample {
     /// The running time that it stands for.
     pub period: Nanos,
     pub spin: Option<Spin>,
+    /// It landed just after a load from a cache line that samples had not been stalling on: a likely miss.
+    pub is_roaming: bool,
     /// Worked out from the registers, for the instructions at and around the sample.
     pub accesses: Vec<Access>,
 }

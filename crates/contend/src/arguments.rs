@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-pub const DEFAULT_TRACE: &str = "contend.trace";
+const DEFAULT_TRACE: &str = "contend.trace";
 
 #[derive(Parser)]
 #[command(name = "contend", version, about, after_help = "Start with: contend run -- ./app")]
@@ -29,6 +29,9 @@ pub enum Command {
     /// Report the findings of a recording
     #[command(after_help = "Example: contend report server.trace --json findings.json")]
     Report(Report),
+    /// Compare two recordings, or two command lines run in turn
+    #[command(after_help = "Example: contend compare --commands './app-old input' './app-new input'")]
+    Compare(Compare),
     /// Say what this machine allows, and how to allow more
     #[command(after_help = "Example: contend doctor")]
     Doctor(Doctor),
@@ -105,6 +108,29 @@ pub struct Report {
 }
 
 #[derive(Args)]
+pub struct Compare {
+    /// The earlier recording or command line
+    pub a: OsString,
+    /// The later one
+    pub b: OsString,
+    /// A and B are shell command lines: record each once, then time them in turn
+    #[arg(long)]
+    pub commands: bool,
+    /// Timed runs of each command
+    #[arg(long, value_name = "N", default_value = "7", requires = "commands", value_parser = clap::value_parser!(u32).range(2..=10_000))]
+    pub runs: u32,
+    /// Also write the result as JSON; - is standard output, without --commands
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Exit with 1 if a finding of B has a score above this
+    #[arg(long, value_name = "SCORE", value_parser = score)]
+    pub fail_above: Option<f64>,
+    /// Exit with 1 if B is slower than A by more than this, beyond noise
+    #[arg(long, value_name = "PERCENT", value_parser = percent_or_zero)]
+    pub fail_slower: Option<f64>,
+}
+
+#[derive(Args)]
 pub struct Doctor {
     /// Also write the result as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
@@ -123,7 +149,14 @@ fn percent(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a percentage above 0 and up to 100, such as 2.5")
 }
 
-pub fn score(text: &str) -> Result<f64, &'static str> {
+fn percent_or_zero(text: &str) -> Result<f64, &'static str> {
+    number(text, "%")
+        .filter(|percent| (0.0..1e6).contains(percent))
+        .map(|percent| percent / 100.0)
+        .ok_or("expected a percentage, such as 5")
+}
+
+fn score(text: &str) -> Result<f64, &'static str> {
     let share =
         if text.contains('%') { number(text, "%").map(|percent| percent / 100.0) } else { text.trim().parse().ok() };
     share.filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a score from 0 to 1, such as 0.2")

@@ -14,6 +14,8 @@ pub enum Failure {
     Read { path: PathBuf, cause: contend_trace::ReadError },
     #[error("cannot write {path:?}: {cause}")]
     Write { path: PathBuf, cause: io::Error },
+    #[error("{line:?} failed ({status}), so there is nothing to compare")]
+    Command { line: std::ffi::OsString, status: std::process::ExitStatus },
     #[error("{0}")]
     Usage(String),
 }
@@ -24,6 +26,7 @@ impl Failure {
             _ if !runs_a_program => BAD_INPUT,
             Failure::Record(contend_record::Error::NotFound { .. }) => 127,
             Failure::Record(contend_record::Error::CannotRun { .. }) => 126,
+            Failure::Command { status, .. } => status.code().unwrap_or(OWN_FAILURE),
             _ => OWN_FAILURE,
         }
     }

@@ -41,6 +41,16 @@ impl Json {
         matches!(self, Json::StandardOutput)
     }
 
+    /// For a command that runs a program.
+    pub fn refuse_standard_output(&self) -> Result<(), Failure> {
+        match self {
+            Json::StandardOutput => {
+                Err(Failure::Usage("--json - would mix with the program's output; give a file name".into()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn write(&self, document: &impl Serialize) -> Result<(), Failure> {
         let write = |output: &mut dyn Write| {
             let mut output = BufWriter::new(output);

@@ -12,7 +12,7 @@ mod text;
 
 use clap::Parser;
 
-use arguments::{Arguments, Command};
+use arguments::{Arguments, Command, Compare};
 use ending::Ending;
 
 fn main() {
@@ -22,12 +22,16 @@ fn main() {
             std::env::args_os().nth(1).is_some_and(|word| word == "run" || word == "record" || word == "demo");
         Ending::Code(if error.use_stderr() && runs_a_program { failure::OWN_FAILURE } else { error.exit_code() }).exit()
     });
-    let runs_a_program = matches!(arguments.command, Command::Run(_) | Command::Record(_) | Command::Demo(_));
+    let runs_a_program = matches!(
+        arguments.command,
+        Command::Run(_) | Command::Record(_) | Command::Demo(_) | Command::Compare(Compare { commands: true, .. })
+    );
     let result = match arguments.command {
         Command::Run(run) => commands::run::run(run),
         Command::Record(record) => commands::run::record(record),
         Command::Demo(demo) => commands::run::demo(demo),
         Command::Report(report) => commands::report::report(report),
+        Command::Compare(compare) => commands::compare::compare(compare),
         Command::Doctor(doctor) => commands::doctor::doctor(doctor),
         Command::DemoProgram => {
             demo_program::run();

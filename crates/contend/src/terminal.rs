@@ -134,14 +134,16 @@ pub fn report(report: &Report, trace: &Path, details: bool) -> String {
             ),
         );
     }
+    text += if text.ends_with("\n\n") { "" } else { "\n" };
     if details || report.blocks.iter().any(|block| block.complete) {
         text += &blocks(report, if details { 40 } else { 10 }, details);
     }
     if details {
         text += &accounts(report);
     }
-    let cost =
-        recording.predicted_overhead.map_or("an unknown amount".into(), |share| format!("about {}", percent(share)));
+    let cost = recording.predicted_overhead.map_or("an unknown amount".into(), |share| {
+        if share > 1.0 { "more than the program's own time".into() } else { format!("about {}", percent(share)) }
+    });
     let more = if details { String::new() } else { format!(" More: contend report --details {}", trace.display()) };
     text + &paragraph("", &format!("Observing cost {cost}. Recording: {}.{more}", trace.display()))
 }
@@ -152,7 +154,7 @@ fn cell<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
 
 fn blocks(report: &Report, most: usize, with_sampled: bool) -> String {
     let mut table =
-        format!("\n{BOLD}{:>5} {:>5} {:>11} {:>9}  {:<8}  block{BOLD:#}\n", "score", "SCI", "calls", "time", "kind");
+        format!("{BOLD}{:>5} {:>5} {:>11} {:>9}  {:<8}  block{BOLD:#}\n", "score", "SCI", "calls", "time", "kind");
     let mut blocks: Vec<_> = report.blocks.iter().filter(|block| with_sampled || block.complete).collect();
     blocks.sort_by_key(|block| (!block.complete, std::cmp::Reverse(block.total_ns.filter(|_| block.complete))));
     for block in blocks.into_iter().take(most) {

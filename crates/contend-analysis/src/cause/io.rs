@@ -12,6 +12,8 @@ use crate::tally::io::{Kind, Lengths, Medium, Tally};
 use crate::{Cause, duration};
 
 const LEAST_CALLS: u64 = 4;
+/// Any call that sleeps comes back a little later on a busier machine.
+const LEAST_SHARE: f64 = 0.2;
 
 fn mean(lengths: &[&Lengths]) -> f64 {
     ratio(lengths.iter().map(|part| part.sum).sum(), lengths.iter().map(|part| part.count as f64).sum())
@@ -54,7 +56,7 @@ fn compare<'a>(kind: Kind, io: &'a Tally) -> Option<Comparison<'a>> {
     };
     let (low, high) =
         interval(&mut (0..REPLICATES).map(|_| 1.0 - ratio(resample(&baseline), resample(&others))).collect::<Vec<_>>());
-    (share > 0.0).then(|| Comparison {
+    (share > LEAST_SHARE).then(|| Comparison {
         kind,
         io,
         alone,

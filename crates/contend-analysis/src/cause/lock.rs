@@ -209,6 +209,20 @@ fn add_unhooked(evidence: &Evidence<'_>, locks: &mut Locks) {
         let unhooked = (thread.short_blocks
             - (thread.hooked.as_f64() - (thread.times.blocked - thread.short_blocks)).max(0.0))
         .max(0.0);
+        // A thread that keeps dozing off may be sampled too rarely to be caught at the lock word itself.
+        let in_library = || {
+            evidence.work_of(tid).filter(|(stack, _)| {
+                library_lock(&evidence.sites.of(*stack)).is_some_and(|_| !evidence.sites.of(*stack).is_in_openmp())
+            })
+        };
+        let sampled: f64 = evidence.work_of(tid).map(|(_, time)| time).sum();
+        if short.total() < 3.0
+            && unhooked > 0.1 * thread.lifetime()
+            && in_library().map(|(_, time)| time).sum::<f64>() > 0.4 * sampled
+            && thread.looks.iter().all(|look| matches!(look.1, Blockage::Futex { .. }))
+        {
+            short.extend(in_library().map(|(stack, time)| ((0, stack), 10.0 * time / sampled)));
+        }
         let total = short.total();
         short
             .iter()
@@ -268,7 +282,11 @@ fn address(evidence: &Evidence<'_>, lock: &Lock, site: &Site) -> Option<(Pid, u6
 fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
     let (site, total) = (evidence.main_site(lock.sites.iter()), lock.by_thread.total());
     let (address, library) = (address(evidence, &lock, &site), library_lock(&site));
-    let named = address.map(|(pid, address)| evidence.describe(pid, address));
+    // The user's variables say nothing of a lock inside a library's own object.
+    let is_hidden = |pid, address| library.is_some() && evidence.home(pid, address).is_some();
+    let named = address.and_then(|(pid, address)| {
+        if is_hidden(pid, address) { evidence.home(pid, address) } else { Some(evidence.describe(pid, address)) }
+    });
     let others = lock.addresses.iter().filter(|(_, time)| *time > 0.001 * total).count().saturating_sub(1);
     let resource = match (library, named) {
         (Some((name, _)), Some(named)) if !named.starts_with("0x") || named.contains(' ') => {
@@ -334,7 +352,16 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
     }
     loss.sci =
         (lock.waits > 0).then(|| ratio(total - lock.unseen.total() - lock.waking, loss.thread_time(evidence)).min(1.0));
-    loss.cpu_time = lock.spinning + lock.waking;
+    // Whatever of its wait a thread was not off its CPU for, it spent spinning or in the kernel.
+    let off_cpu = |tid| {
+        evidence.tally.schedule.threads.get(&tid).map_or(0.0, |thread| thread.times.blocked + thread.times.runnable)
+    };
+    loss.cpu_time = lock
+        .by_thread
+        .iter()
+        .map(|(tid, time)| (time - off_cpu(tid)).max(0.0))
+        .sum::<f64>()
+        .max(lock.spinning + lock.waking);
     loss.addresses = lock.addresses.iter().map(|(address, _)| address).chain(address).collect();
     let stacks = lock
         .sites

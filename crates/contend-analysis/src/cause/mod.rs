@@ -139,6 +139,8 @@ impl<'a> Evidence<'a> {
                 thread.spare * ratio((thread.life.end - covered.max(thread.life.start)).as_f64(), thread.lifetime());
             covered = covered.max(thread.life.end);
         }
+        let taken: f64 = tally.schedule.threads.values().map(|thread| thread.preemption.by_others.total()).sum();
+        spare_cpu_time = (spare_cpu_time - taken).max(spare_cpu_time / 2.0);
         let mut last_joins = FxHashMap::<Tid, std::ops::Range<Nanos>>::default();
         for join in &tally.waits.joins {
             let round = last_joins.entry(join.joiner).or_insert(join.start..join.end);

@@ -255,10 +255,10 @@ fn hardware(evidence: &Evidence<'_>, mut loss: Loss, samples: &[&Sample]) -> Los
             other.cpu != sample.cpu && processor(other).zip(processor(sample)).is_some_and(|(a, b)| a.core == b.core)
         })
     };
+    let is_rare =
+        |sample: &Sample, address| evidence.lines.uses(sample.pid, address).iter().all(|known| known.sightings <= 1);
     let roams = |sample: &Sample| {
-        sample.accesses.iter().any(|access| {
-            access.stalled && evidence.lines.uses(sample.pid, access.address.0).iter().all(|known| known.sightings <= 1)
-        })
+        sample.is_roaming || sample.accesses.iter().any(|access| access.stalled && is_rare(sample, access.address.0))
     };
     loss.culprits = evidence.culprits(
         samples

@@ -73,7 +73,8 @@ struct Call {
     end: Nanos,
     tid: Tid,
     kind: Kind,
-    medium: Medium,
+    /// With the device, for a disk.
+    medium: (Medium, u64),
     /// Whether it can be judged: whether every call of the other threads is known around it.
     is_judged: bool,
     is_soloist: bool,
@@ -126,6 +127,14 @@ impl Io {
         }
         // A read from a socket waits for its peer, which is no competition for anyone.
         let Some(medium) = medium.filter(|_| !awaits_reply) else { return };
+        let medium = (
+            medium,
+            if let Some(FileKind::Disk { device }) = catalog.file(wait.object).map(|file| file.kind) {
+                device
+            } else {
+                0
+            },
+        );
         let window = windows.soloist_at(start);
         let (is_judged, is_soloist) = (window.is_some() || end >= self.thinned_until, window == Some(Some(tid)));
         self.calls.push(Call { start, end, tid, kind, medium, is_judged, is_soloist });
@@ -138,9 +147,9 @@ impl Io {
     pub fn finish(&mut self) {
         self.calls.sort_by_key(|call| call.start);
         // Per medium, the two calls of different threads that end last, among those begun so far.
-        let mut in_flight: [[Option<&Call>; 2]; 3] = Default::default();
+        let mut in_flight = FxHashMap::<_, [Option<&Call>; 2]>::default();
         for call in &self.calls {
-            let latest = &mut in_flight[call.medium as usize];
+            let latest = in_flight.entry(call.medium).or_default();
             let other = latest.iter().flatten().find(|other| other.tid != call.tid && other.end > call.start);
             if let Some(tally) = self.tallies.get_mut(&call.kind).filter(|_| call.is_judged) {
                 let length = (call.end - call.start).as_f64();

@@ -20,6 +20,7 @@ pub struct Sample {
     pub weight: f64,
     pub has_company: bool,
     pub spin: Option<Spin>,
+    pub is_roaming: bool,
     pub accesses: Vec<Access>,
 }
 
@@ -65,6 +66,7 @@ impl Samples {
                 weight,
                 has_company,
                 spin: sample.spin,
+                is_roaming: sample.is_roaming,
                 accesses: sample.accesses,
             });
         }

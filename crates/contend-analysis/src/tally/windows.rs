@@ -34,6 +34,8 @@ pub struct Trial {
     pub window: usize,
     pub tid: Tid,
     pub stratum: usize,
+    /// Whether it had many windows in a row, and so time to fill a shared cache.
+    pub is_long: bool,
     /// The time that the stratum took beside the others.
     pub weight: f64,
     /// The share of that which it did not need alone.
@@ -239,23 +241,25 @@ impl Windows {
                 };
             }
         }
-        let mut solo_work: Vec<_> = work.iter().filter(|((_, index, _), _)| solo_parts[*index].is_some()).collect();
+        // Of a run of solo windows, only the last counts, against the window before the run.
+        let soloists = &open.experiment.soloists;
+        let is_last = |index: usize| solo_parts[index].is_some() && soloists.get(index + 1).is_none_or(Option::is_none);
+        let mut solo_work: Vec<_> = work.iter().filter(|((_, index, _), _)| is_last(*index)).collect();
         solo_work.sort_by_key(|((tid, index, stratum), _)| (*index, *tid, *stratum));
         self.planned +=
             open.experiment.soloists.iter().flatten().count() * usize::from(!open.experiment.blocks.is_empty());
         for window in solo_work.chunk_by(|a, b| a.0.1 == b.0.1) {
             let earlier = self.trials.len();
             for &(&(tid, index, stratum), &(solo_time, solo_passes)) in window {
-                let neighbours = [index.wrapping_sub(1), index + 1]
-                    .into_iter()
-                    .filter(|&other| open.experiment.soloists.get(other) == Some(&None));
+                let before = soloists[..index].iter().rposition(Option::is_none);
+                let (neighbours, is_long) = (before.into_iter().chain([index + 1]), before != index.checked_sub(1));
                 let (time, passes) = neighbours
                     .filter_map(|other| work.get(&(tid, other, stratum)))
                     .fold((0.0, 0.0), |sum, part| (sum.0 + part.0, sum.1 + part.1));
                 if time > 0.0 && self.trials.len() < MOST_TRIALS {
                     // A soloist that stalls on a held thread can be slower without limit, and must not outvote the rest.
                     let loss = (1.0 - solo_time / solo_passes * passes / time).max(-1.0);
-                    self.trials.push(Trial { window: self.compared, tid, stratum, weight: time, loss });
+                    self.trials.push(Trial { window: self.compared, tid, stratum, is_long, weight: time, loss });
                 }
             }
             self.compared += usize::from(self.trials.len() > earlier);

@@ -71,6 +71,16 @@ impl Function {
         found
     }
 
+    /// Whether the instruction before `ip` loads from outside the function's frame, whatever the address.
+    pub fn follows_load(&self, ip: u64) -> bool {
+        let before = self
+            .listing
+            .index_of(ip)
+            .and_then(|index| self.listing.falling_into(index))
+            .map(|index| &self.listing.ops[index]);
+        before.is_some_and(|op| op.loads && !op.is_atomic() && op.flow == Flow::Next && !self.is_in_frame(op))
+    }
+
     fn look_ahead(&self, sampled: usize, mut known: Known, frame: Frame, found: &mut Vec<Access>) {
         let ahead = &self.listing.ops[sampled..];
         for (distance, op) in ahead.iter().enumerate().take(NEIGHBOURS) {

@@ -4,6 +4,7 @@ use contend_abi::COUNTERS;
 use contend_trace::{BlockId, Nanos, Strip, Tid};
 use rustc_hash::FxHashMap;
 
+use super::design::Form;
 use super::heat::Spot;
 
 #[derive(Default)]
@@ -31,6 +32,8 @@ struct Activity {
     by_block: FxHashMap<BlockId, Nanos>,
     /// Beside the others, and as soloist.
     windows: [Tally; 2],
+    /// Time and passes before a long solo, early in it, and late in it.
+    paces: [(f64, f64); 3],
 }
 
 #[derive(Default)]
@@ -43,6 +46,8 @@ struct Io {
 pub struct Lesson {
     pub held: Nanos,
     pub threads: usize,
+    /// The soloist of a long solo, if it ended hardly faster than it began.
+    pub no_better_alone: Option<Tid>,
     /// Each block's share of a thread's strips.
     pub shares: Vec<(BlockId, Tid, f64)>,
     /// Of the threads' mean strips. The outer None is for an experiment that says nothing of it.
@@ -51,8 +56,8 @@ pub struct Lesson {
 
 #[derive(Default)]
 pub struct Feedback {
-    is_open: bool,
-    is_search: bool,
+    /// Of the experiment whose records are coming in.
+    form: Option<Form>,
     has_probes: bool,
     blocks: Vec<(u8, BlockId)>,
     tallies: FxHashMap<BlockId, Tally>,
@@ -74,11 +79,11 @@ impl Feedback {
         &mut self,
         (start, window): (Nanos, Nanos),
         blocks: &[(u8, BlockId)],
-        is_search: bool,
+        form: Form,
         has_probes: bool,
     ) {
         (self.start, self.window) = (start, window);
-        (self.is_open, self.is_search, self.has_probes, self.blocks) = (true, is_search, has_probes, blocks.to_vec());
+        (self.form, self.has_probes, self.blocks) = (Some(form), has_probes, blocks.to_vec());
     }
 
     /// False for a strip that only served the search for hot code.
@@ -86,15 +91,17 @@ impl Feedback {
         let (tally, thread) = (self.tallies.entry(strip.block).or_default(), self.threads.entry(tid).or_default());
         tally.add(strip.company);
         let own = self.blocks.iter().find(|(_, block)| *block == strip.block).map_or(0, |(counter, _)| 1 << counter);
-        // Solo windows are every other one.
         let window = |time: Nanos| (time - self.start).0 / self.window.0.max(1);
-        if window(end - strip.length) == window(end) {
+        if self.form == Some(Form::LongSolo) {
+            let (time, passes) = &mut thread.paces[(window(end) as usize).min(1) + usize::from(window(end) > 6)];
+            (*time, *passes) = (*time + strip.length.as_f64(), *passes + f64::from(strip.passes));
+        } else if window(end - strip.length) == window(end) {
             thread.windows[window(end) as usize % 2].add(strip.company | own);
         }
         let time = strip.length - strip.outside;
         (thread.slot, thread.strips, thread.time) = (slot, thread.strips + 1, thread.time + time);
         *thread.by_block.entry(strip.block).or_default() += time;
-        !self.is_search
+        self.form != Some(Form::Search)
     }
 
     pub fn note_hold(&mut self, length: Nanos) {
@@ -138,9 +145,7 @@ impl Feedback {
 
     /// `take_passes` gives and clears the passes of a slot's counter.
     pub(super) fn conclude(&mut self, take_passes: impl Fn(usize, usize) -> u32) -> Option<Lesson> {
-        if !std::mem::take(&mut self.is_open) {
-            return None;
-        }
+        let form = self.form.take()?;
         let passes: [u64; COUNTERS] = std::array::from_fn(|counter| {
             self.threads.values().map(|thread| u64::from(take_passes(thread.slot, counter))).sum()
         });
@@ -174,7 +179,7 @@ impl Feedback {
         }
         self.tallies.clear();
         let threads = std::mem::take(&mut self.threads);
-        if self.has_probes && !self.is_search {
+        if self.has_probes && form == Form::Alternating {
             self.with_strips.clear();
         }
         self.with_strips.extend(threads.iter().map(|(tid, thread)| (*tid, thread.slot)));
@@ -182,8 +187,14 @@ impl Feedback {
             thread.by_block.iter().map(|(block, time)| (*block, *tid, time.as_f64() / thread.time.as_f64().max(1.0)))
         });
         let longest = threads.values().map(|thread| Nanos(thread.time.0 / u64::from(thread.strips))).max();
-        let longest_strip = (self.has_probes && !self.is_search).then_some(longest);
+        let longest_strip = (self.has_probes && form == Form::Alternating).then_some(longest);
+        let soloist =
+            threads.iter().max_by(|a, b| a.1.paces[2].0.total_cmp(&b.1.paces[2].0)).filter(|_| form == Form::LongSolo);
+        let no_better_alone = soloist
+            .filter(|(_, Activity { paces: [before, _, late], .. })| late.0 * before.1 >= 0.8 * before.0 * late.1)
+            .map(|(tid, _)| *tid);
         Some(Lesson {
+            no_better_alone,
             held: std::mem::take(&mut self.held),
             threads: threads.len(),
             shares: shares.collect(),

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use contend_trace::Tid;
 use rustc_hash::FxHashMap;
 
 use crate::program::{Image, ImageId, Program};
@@ -29,6 +30,8 @@ pub struct Heat {
     since_choice: usize,
     /// Which of the latest samples were in no chosen block, one bit each.
     strangers: u32,
+    /// Which of each thread's latest samples looked like cache misses, one bit each.
+    roaming: FxHashMap<Tid, u32>,
 }
 
 impl Heat {
@@ -50,6 +53,19 @@ impl Heat {
             .any(|function| spots.iter().any(|spot| spot.function == function.start));
         self.strangers = self.strangers << 1 | u32::from(!is_known);
         (self.strangers & 0xff) != 0xff
+    }
+
+    pub fn note_roaming(&mut self, tid: Tid, is_roaming: bool) {
+        if self.roaming.len() > REMEMBERED {
+            self.roaming.clear();
+        }
+        let latest = self.roaming.entry(tid).or_default();
+        *latest = *latest << 1 | u32::from(is_roaming);
+    }
+
+    /// Whether a thread spends most of its time waiting for memory.
+    pub fn is_roaming(&self, tid: Tid) -> bool {
+        self.roaming.get(&tid).is_some_and(|latest| latest.count_ones() >= 22)
     }
 
     pub fn add_spot(&mut self, image: ImageId, spot: Spot, share: f64) {

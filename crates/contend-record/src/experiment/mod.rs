@@ -3,6 +3,7 @@
 //!
 //! Probes in a tight loop are far from free, so between experiments the program's code is exactly its own.
 
+mod design;
 mod feedback;
 mod heat;
 mod patches;
@@ -21,22 +22,21 @@ pub use patches::{Patches, prepare};
 use crate::host::clock;
 use crate::program::ImageId;
 use crate::scene::Scene;
+use design::{Design, Form, LONGEST_SPIN, LONGEST_WINDOW, PROBE_SLOWDOWN, SHORTEST_WINDOW};
 use heat::Spot;
 use patches::Blocks;
 use search::Search;
 
-const SHORTEST_WINDOW: Nanos = Nanos::micros(110);
-const LONGEST_WINDOW: Nanos = Nanos::millis(16);
-/// Longer holds than this sleep, which needs a soloist that is named by thread.
-const LONGEST_SPIN: Nanos = Nanos::millis(1);
 /// Time for the thread that the recorder displaced to get back to work, and for strides to settle.
 const LEAD: Nanos = Nanos::micros(50);
-/// What probes are taken to cost while they are in.
-const PROBE_SLOWDOWN: f64 = 0.25;
+/// A thread whose long solo shows a gain gets this many.
+const LONG_SOLOS: u32 = 3;
 
 struct Running {
     end: Nanos,
     started: Nanos,
+    /// Whether the probes slow the program.
+    is_noticed: bool,
     sites: Vec<(ImageId, Vec<Spot>)>,
 }
 
@@ -52,41 +52,15 @@ pub struct Experimenter<'a> {
     turn: usize,
     /// How many experiments each block has been in. None stands for I/O.
     trials: FxHashMap<Option<BlockId>, u32>,
+    /// How many more long solos each thread that has had one may have.
+    long_solos: FxHashMap<Tid, u32>,
     not_before: Nanos,
     window: Nanos,
 }
 
-/// What to probe and whom to leave running.
-struct Design {
-    spots: Vec<(ImageId, Vec<Spot>)>,
-    window: Nanos,
-    soloists: Vec<(Role, Soloist)>,
-    is_search: bool,
-}
-
-impl Design {
-    fn solo_windows(&self) -> usize {
-        match self.window {
-            _ if self.is_search => 0,
-            window if window <= Nanos::micros(300) => 4,
-            window if window <= LONGEST_SPIN => 2,
-            _ => 1,
-        }
-    }
-
-    fn length(&self) -> Nanos {
-        self.window.times(2 * self.solo_windows() as u64 + 1)
-    }
-
-    fn cost(&self) -> Nanos {
-        let probes = if self.spots.is_empty() { 0.0 } else { self.length().as_f64() * PROBE_SLOWDOWN };
-        self.window.times((self.solo_windows() * self.soloists.len().min(1)) as u64) + Nanos(probes as u64)
-    }
-}
-
 impl<'a> Experimenter<'a> {
     pub fn new(session: Session<'a>, may_hold: bool) -> Experimenter<'a> {
-        let (feedback, blocks, search, running, serial, turn, trials, not_before) = Default::default();
+        let (feedback, blocks, search, running, serial, turn, trials, long_solos, not_before) = Default::default();
         let can_read_cpu = clock::can_read_cpu();
         Experimenter {
             session,
@@ -99,6 +73,7 @@ impl<'a> Experimenter<'a> {
             serial,
             turn,
             trials,
+            long_solos,
             not_before,
             window: SHORTEST_WINDOW,
         }
@@ -113,7 +88,7 @@ impl<'a> Experimenter<'a> {
     pub fn start(&mut self, scene: &mut Scene, heat: &mut Heat, make_way: impl FnOnce(&mut Scene)) {
         self.digest(scene, heat);
         let design = match self.search.next_batch(scene) {
-            Some(spots) => Design { spots, window: Nanos::micros(400), soloists: Vec::new(), is_search: true },
+            Some(spots) => Design { spots, window: Nanos::micros(400), soloists: Vec::new(), form: Form::Search },
             None if scene.now < self.not_before || scene.budget.is_overdrawn() => return,
             None => match self.design(scene, heat) {
                 // Half may be owed, or long windows would wait for most of a short run.
@@ -126,9 +101,9 @@ impl<'a> Experimenter<'a> {
         for (id, spots) in &design.spots {
             let ready = patches::install(scene, self.session, *id, spots, &mut self.blocks);
             let is_free = |(_, block, counter): &(Spot, BlockId, usize)| {
-                design.is_search || *counters[*counter].get_or_insert(*block) == *block
+                design.form == Form::Search || *counters[*counter].get_or_insert(*block) == *block
             };
-            let chosen = if design.is_search { ready } else { self.feedback.without_needless(ready) };
+            let chosen = if design.form == Form::Search { ready } else { self.feedback.without_needless(ready) };
             sites.push((*id, chosen.into_iter().filter(is_free).map(|(spot, ..)| spot).collect::<Vec<_>>()));
         }
         sites.retain(|(_, spots)| !spots.is_empty());
@@ -148,27 +123,31 @@ impl<'a> Experimenter<'a> {
         subjects.iter().for_each(|subject| *self.trials.entry(*subject).or_default() += 1);
         // The budget is a ceiling. Once every block has been tried often, little more is to be learnt.
         let fewest = subjects.iter().map(|subject| self.trials[subject]).max().unwrap_or(0);
-        self.not_before =
-            scene.now + design.cost().times((f64::from(fewest.min(200)) * 4.0 / scene.budget.scale()) as u64);
-        self.feedback.begin((windows.0, design.window), &blocks, design.is_search, !sites.is_empty());
+        self.not_before = scene.now
+            + design
+                .cost()
+                .min(Nanos::millis(2))
+                .times((f64::from(fewest.min(200)) * 4.0 / scene.budget.scale()) as u64);
+        self.feedback.begin((windows.0, design.window), &blocks, design.form, !sites.is_empty());
+        if let (Form::LongSolo, [(_, Soloist::Thread(tid))]) = (design.form, &design.soloists[..]) {
+            *self.long_solos.entry(*tid).or_insert(LONG_SOLOS) -= 1;
+        }
         let start = windows.0;
-        if !design.is_search {
+        if design.form != Form::Search {
             scene.sink.event(
                 start,
                 Tid(0),
                 What::Experiment(Box::new(Experiment { window: design.window, soloists: windows.1, blocks })),
             );
         }
-        self.running = Some(Running { end: start + design.length(), started, sites });
+        self.running =
+            Some(Running { end: start + design.length(), started, sites, is_noticed: design.form != Form::LongSolo });
     }
 
     /// Tells the agents the timetable. Returns its start and soloists.
     fn publish(&mut self, design: &Design, scene: &Scene) -> (Nanos, Vec<Option<Soloist>>) {
-        let mut windows = vec![None];
-        for _ in 0..design.solo_windows() {
-            self.turn += 1;
-            windows.extend([design.soloists.get(self.turn % design.soloists.len().max(1)).copied(), None]);
-        }
+        let windows = design.windows(self.turn);
+        self.turn += windows.len() / 2;
         let roles: Vec<_> = windows.iter().map(|window| window.map_or(Role::Everyone, |(role, _)| role)).collect();
         let start = scene.clock.ticks_now() + scene.clock.ticks_in(LEAD);
         self.serial += 1;
@@ -190,8 +169,22 @@ impl<'a> Experimenter<'a> {
                 spots: Vec::new(),
                 window: window.clamp(SHORTEST_WINDOW, LONGEST_WINDOW),
                 soloists: by_thread(threads),
-                is_search: false,
+                form: Form::Alternating,
             });
+        }
+        let is_due = |tid: &Tid| heat.is_roaming(*tid) && self.long_solos.get(tid).is_none_or(|left| *left > 0);
+        let roamer = busy
+            .iter()
+            .filter(|(_, tid)| is_due(tid))
+            .find_map(|(_, tid)| Some((scene.threads.live.get(tid)?.slot?, *tid)));
+        // The short windows go first, and a few threads must stand for the rest.
+        if let Some(roamer) = roamer.filter(|(_, tid)| {
+            self.may_hold
+                && !spots.is_empty()
+                && self.serial > 8
+                && (self.long_solos.len() < 2 || self.long_solos.contains_key(tid))
+        }) {
+            return Some(Design::long_solo(spots, by_thread(vec![roamer])));
         }
         let soloists = if !self.may_hold {
             Vec::new()
@@ -202,7 +195,7 @@ impl<'a> Experimenter<'a> {
         } else {
             by_thread(busy.iter().filter_map(|(_, tid)| Some((scene.threads.live.get(tid)?.slot?, *tid))).collect())
         };
-        (!spots.is_empty()).then_some(Design { spots, window: self.window, soloists, is_search: false })
+        (!spots.is_empty()).then_some(Design { spots, window: self.window, soloists, form: Form::Alternating })
     }
 
     /// Learns from the last experiment, whose records are now in.
@@ -219,6 +212,9 @@ impl<'a> Experimenter<'a> {
                     heat.add_spot(image, spot, share);
                 }
             }
+        }
+        if let Some(tid) = lesson.no_better_alone {
+            self.long_solos.insert(tid, 0);
         }
         // A window should hold several strips of the slowest thread.
         match lesson.longest_strip {
@@ -237,7 +233,7 @@ impl<'a> Experimenter<'a> {
         for (id, spots) in &running.sites {
             patches::switch(scene, self.session, *id, spots, false);
         }
-        if !running.sites.is_empty() {
+        if running.is_noticed && !running.sites.is_empty() {
             scene.budget.charge(Nanos(((scene.clock.now() - running.started).as_f64() * PROBE_SLOWDOWN) as u64), 1);
         }
     }

@@ -15,16 +15,19 @@ pub fn report(arguments::Report { trace, results }: arguments::Report) -> Result
     present(&recording::analyse(&trace)?, &trace, &results, &json, terminal::to_stdout).map(Ending::Code)
 }
 
-/// Prints and writes the result. Returns 1 if it fails the gate, and otherwise 0.
+/// Prints and writes the result. Returns the exit code.
 pub fn present(report: &Report, trace: &Path, results: &Results, json: &Json, print: fn(&str)) -> Result<i32, Failure> {
     if !json.takes_standard_output() {
         print(&terminal::report(report, trace, results.details));
     }
     json.write(report)?;
+    Ok(gate(report, results.fail_above))
+}
+
+/// 1 if a finding's score is above the limit, and otherwise 0.
+pub fn gate(report: &Report, limit: Option<f64>) -> i32 {
     let worst = report.findings.iter().map(|finding| finding.score).reduce(f64::max);
-    let Some((worst, limit)) = worst.zip(results.fail_above).filter(|(worst, limit)| worst > limit) else {
-        return Ok(0);
-    };
+    let Some((worst, limit)) = worst.zip(limit).filter(|(worst, limit)| worst > limit) else { return 0 };
     terminal::to_stderr(&format!("contend: a score of {worst:.2} is above the limit of {limit}\n"));
-    Ok(1)
+    1
 }

@@ -11,7 +11,7 @@ use crate::failure::{Failure, OWN_FAILURE};
 use crate::json::Json;
 use crate::{recording, terminal};
 
-pub fn options(recording: Recording, target: Target) -> Options {
+fn options(recording: Recording, target: Target) -> Options {
     let Recording { output, budget, probe, no_solo, duration } = recording;
     Options { target, output, budget, probes: probe, solo: !no_solo, duration }
 }
@@ -51,9 +51,7 @@ pub fn run(run: Run) -> Result<Ending, Failure> {
 fn run_as(Run { record, results }: Run, name: Option<&str>) -> Result<Ending, Failure> {
     let trace = record.recording.output.clone();
     let json = Json::new(results.json.as_deref(), &[&trace])?;
-    if json.takes_standard_output() {
-        return Err(Failure::Usage("--json - would mix with the program's output; give a file name".into()));
-    }
+    json.refuse_standard_output()?;
     if std::fs::metadata(&trace).is_ok_and(|existing| !existing.is_file() && !existing.is_dir()) {
         return Err(Failure::Usage(format!(
             "{trace:?} is not a file, so the report could not read it back; choose another place with -o"
