@@ -48,8 +48,8 @@ impl Ring {
     }
 
     #[inline]
-    pub fn is_half_empty(&self) -> bool {
-        self.head.load(Relaxed).wrapping_sub(self.tail.load(Relaxed)) < WORDS as u64 / 2
+    pub fn quarters_used(&self) -> u64 {
+        self.head.load(Relaxed).wrapping_sub(self.tail.load(Relaxed)) / (WORDS as u64 / 4)
     }
 
     pub fn count_loss(&self) {

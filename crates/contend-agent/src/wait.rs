@@ -107,7 +107,7 @@ impl Wait {
             Class::Read | Class::Write | Class::Sync | Class::Map => IO,
             _ => SIGNALS,
         };
-        let is_compared = backlog == IO && in_experiment(end) && thread.ring.is_half_empty();
+        let is_compared = backlog == IO && in_experiment(end) && thread.ring.quarters_used() < 2;
         let is_welcome = is_compared || spend(&thread.wait_allowance, 0);
         if let Some((weight, count)) = local.backlogs[backlog].admit(ticks, is_welcome) {
             let (class, object, detail) = (self.class, self.object as u64, self.detail as u64);

@@ -9,8 +9,8 @@ use crate::{Cause, Finding};
 
 /// A finding's interval must lie above this share of its threads' time.
 const LEAST_SCORE: f64 = 0.05;
-/// A fix that gains less than this is not worth it.
-const LEAST_SPEEDUP: f64 = 1.03;
+/// A fix that gains less than this is not worth it. The second is for a cause that may be the machine's.
+const LEAST_SPEEDUP: [f64; 2] = [1.03, 1.12];
 /// A smaller loss than this is not even mentioned.
 const NOTICEABLE: f64 = 0.01;
 const MOST_LOSSES: usize = 32;
@@ -29,18 +29,18 @@ pub fn rank(evidence: &Evidence<'_>, mut losses: Vec<Loss>) -> (Vec<Finding>, Ve
         .iter()
         .flat_map(|replay| losses.drain(..).map(|loss| finding(evidence, replay, loss)).collect::<Vec<_>>())
         .collect();
-    all.retain(|finding| finding.score >= NOTICEABLE && finding.score_low > 0.0);
+    all.retain(|finding| {
+        finding.score_low > 0.0 && finding.score >= if is_ambient(finding.cause) { LEAST_SCORE } else { NOTICEABLE }
+    });
     all.sort_by(|a, b| b.speedup.total_cmp(&a.speedup).then(b.score.total_cmp(&a.score)));
-    all.into_iter()
-        .partition(|finding| finding.score_low >= LEAST_SCORE && finding.speedup_low >= least_speedup(finding.cause))
+    all.into_iter().partition(|finding| {
+        finding.score_low >= LEAST_SCORE && finding.speedup_low >= LEAST_SPEEDUP[usize::from(is_ambient(finding.cause))]
+    })
 }
 
 /// Any machine shows a little of these, through no fault of the program.
-fn least_speedup(cause: Cause) -> f64 {
-    match cause {
-        Cause::Preemption | Cause::SharedHardware | Cause::Unknown => 1.12,
-        _ => LEAST_SPEEDUP,
-    }
+fn is_ambient(cause: Cause) -> bool {
+    matches!(cause, Cause::Preemption | Cause::SharedHardware | Cause::Unknown)
 }
 
 /// Threads that run the same code and finish together are taking their work from a common store. Whichever of them

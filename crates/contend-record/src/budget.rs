@@ -12,8 +12,9 @@ pub const HOOK_RECORD: Nanos = Nanos(50);
 pub const CALL_EVENT: Nanos = Nanos(11);
 pub const WATCHPOINT_HIT: Nanos = Nanos(17_000);
 
-/// The part of the budget that is planned for. The rest covers start-up, and costs that no model sees.
-const PLANNED: f64 = 0.7;
+/// The part of the budget that is planned for, in the first second and after it. The rest covers start-up, the report,
+/// and costs that no model sees.
+const PLANNED: [f64; 2] = [0.65, 0.4];
 /// A short run may borrow this much of itself, or it would end before anything was learnt.
 const ADVANCE: Nanos = Nanos::millis(150);
 /// Savings are capped, so that a quiet hour does not pay for a minute of heavy observation.
@@ -37,7 +38,7 @@ impl Budget {
     }
 
     pub fn earn(&mut self, now: Nanos) {
-        let income = (now - self.updated).as_f64() * self.share * PLANNED;
+        let income = (now - self.updated).as_f64() * self.share * PLANNED[usize::from(now > Nanos::millis(1000))];
         self.balance = (self.balance + income).min(self.share * HORIZON.as_f64());
         self.updated = now;
     }

@@ -17,8 +17,7 @@ use crate::sink::Sink;
 const CAPACITY: usize = 16 * 1024;
 /// How many of the most used addresses are looked up in the debug information.
 const NAMED: usize = 96;
-const POINTER_SEARCHES: u32 = 24;
-const POINTER_SEARCH_BYTES: u64 = 256 << 10;
+const POINTER_SEARCH_BYTES: u64 = 128 << 10;
 
 #[derive(Clone, Copy)]
 pub enum Use {
@@ -26,12 +25,15 @@ pub enum Use {
     Access { tid: Tid, stalled: bool, writes: bool },
 }
 
+/// A global, and its value or its distance to a datum.
+type Pointer = (Rc<Module>, FileAddr, u64);
+
 /// What the debug information should be asked.
 enum Clue {
     Global(Rc<Module>, FileAddr),
     /// Globals that point at or into the object, each with its distance to the datum; and where it was allocated.
     Heap {
-        pointers: Vec<(Rc<Module>, FileAddr, u64)>,
+        pointers: Vec<Pointer>,
         allocated_at: Rc<[LocationId]>,
     },
     Stack(LocationId, i64),
@@ -62,7 +64,8 @@ pub struct Data {
     /// Lines whose stalls have just passed a round number.
     pub suspects: Vec<(ImageId, CacheLine)>,
     unsettled: Vec<(ImageId, RuntimeAddr)>,
-    pointer_searches: u32,
+    /// The globals that held pointers: when, and in which image.
+    globals: (Nanos, Option<ImageId>, Vec<Pointer>),
     pub has_nodes: bool,
 }
 
@@ -101,7 +104,7 @@ impl Data {
         (entry.uses, entry.last_use) = (entry.uses.saturating_add(1), time);
         let is_unknown = entry.found.as_ref().is_none_or(|(datum, _)| datum.object.is_none());
         let is_worth_it = entry.uses > 1 || entry.is_lock || matches!(how, Use::Access { stalled: true, .. });
-        if is_worth_it && ((is_unknown && entry.uses.is_power_of_two()) || entry.uses == 8) {
+        if is_worth_it && ((is_unknown && entry.uses.is_power_of_two()) || entry.uses == 8 || entry.uses == 256) {
             self.unsettled.push((image, address));
         }
     }
@@ -118,10 +121,18 @@ impl Data {
             };
             if let (Some(object), Some(Clue::Heap { pointers, .. })) = (&object, &mut clue)
                 && (entry.uses >= 8 || entry.is_lock)
-                && self.pointer_searches < POINTER_SEARCHES * if entry.uses >= 8 { 2 } else { 1 }
             {
-                self.pointer_searches += 1;
-                *pointers = global_pointers(image, object.start.0, address.0);
+                // Reading the globals is slow, so it is done ever more rarely.
+                if entry.last_use > self.globals.0.times(2) {
+                    self.globals = (entry.last_use, Some(id), global_pointers(image));
+                }
+                let inside =
+                    self.globals.2.iter().filter(|(.., value)| {
+                        self.globals.1 == Some(id) && (object.start.0..=address.0).contains(value)
+                    });
+                *pointers =
+                    inside.take(8).map(|(module, at, value)| (module.clone(), *at, address.0 - value)).collect();
+                pointers.sort_by_key(|(.., distance)| std::cmp::Reverse(*distance));
             }
             let node = self.has_nodes.then(|| topology::node_of_page(image.pid.0, address.0)).flatten();
             let datum = Datum { pid: image.pid, address, object, path: None, node };
@@ -214,8 +225,8 @@ fn find(image: &Image, address: u64, time: Nanos, cache: &mut UnwindCache, sink:
     Some((object, Clue::Stack(location, address as i64 - frame.end as i64)))
 }
 
-/// The program's globals that point into an object, at or before `address`, outermost first.
-fn global_pointers(image: &Image, start: u64, address: u64) -> Vec<(Rc<Module>, FileAddr, u64)> {
+/// The program's globals that hold what may be pointers: where each is, and its value.
+fn global_pointers(image: &Image) -> Vec<Pointer> {
     let mut pointers = Vec::new();
     let Ok(memory) = image.memory() else { return pointers };
     for mapping in
@@ -225,11 +236,9 @@ fn global_pointers(image: &Image, start: u64, address: u64) -> Vec<(Rc<Module>, 
             let range = mapping.at_runtime(range);
             let first = range.start.next_multiple_of(8);
             let words = memory.read_words(first, range.end.saturating_sub(first).min(POINTER_SEARCH_BYTES) as usize);
-            let found = (first..).step_by(8).zip(words).filter(|(_, word)| (start..=address).contains(word));
-            pointers
-                .extend(found.take(8).map(|(at, word)| (mapping.module.clone(), mapping.in_file(at), address - word)));
+            let found = (first..).step_by(8).zip(words).filter(|(_, word)| (range.end..1 << 47).contains(word));
+            pointers.extend(found.map(|(at, word)| (mapping.module.clone(), mapping.in_file(at), word)));
         }
     }
-    pointers.sort_by_key(|(.., distance)| std::cmp::Reverse(*distance));
     pointers
 }

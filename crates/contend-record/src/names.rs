@@ -14,8 +14,9 @@ const WITH_LINES: usize = 4000;
 
 #[derive(Default)]
 pub struct Names {
-    /// Locations before this one have their function.
-    named: usize,
+    /// Of the locations before `seen`, those that still lack their function.
+    unnamed: Vec<usize>,
+    seen: usize,
     debug_info: FxHashMap<ModuleId, Option<DebugInfo>>,
 }
 
@@ -25,17 +26,26 @@ impl Names {
         self.debug_info.entry(module.id).or_insert_with(load).as_ref()
     }
 
-    pub fn write_functions(&mut self, modules: &Modules, sink: &mut Sink) {
-        for index in std::mem::replace(&mut self.named, sink.locations.len())..sink.locations.len() {
+    /// The C library's long table of symbols is left until `is_last`.
+    pub fn write_functions(&mut self, modules: &Modules, sink: &mut Sink, is_last: bool) {
+        self.unnamed.extend(std::mem::replace(&mut self.seen, sink.locations.len())..sink.locations.len());
+        self.unnamed.retain(|&index| {
             let location = sink.locations[index];
-            let binary = location.module.and_then(|module| modules.all[module.0 as usize].binary.as_ref());
-            if let function @ Some(_) = binary.and_then(|binary| binary.function_name(FileAddr(location.offset))) {
+            let Some(module) = location.module.map(|module| &modules.all[module.0 as usize]) else { return false };
+            let is_put_off = module.is_runtime && !is_last;
+            if let function @ Some(_) = module
+                .binary
+                .as_ref()
+                .filter(|_| !is_put_off)
+                .and_then(|binary| binary.function_name(FileAddr(location.offset)))
+            {
                 sink.define(Definition::Symbol(
                     LocationId(index as u32),
                     vec![SourceFrame { function, ..SourceFrame::default() }],
                 ));
             }
-        }
+            is_put_off
+        });
     }
 
     pub fn write_lines(&mut self, modules: &Modules, sink: &mut Sink) {

@@ -221,7 +221,7 @@ impl<'a> Recorder<'a> {
             pace = if fullness > 0.25 {
                 Nanos(pace.0 / 2).max(SHORTEST_ROUND)
             } else if fullness < 0.1 {
-                pace.times(2).min(ROUND)
+                pace.times(2).min(self.longest_round())
             } else {
                 pace
             };
@@ -241,6 +241,12 @@ impl<'a> Recorder<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Waking has a cost of its own, so rounds are longer in a long run and on a small budget.
+    fn longest_round(&self) -> Nanos {
+        let age = if self.scene.now > Nanos::millis(1000) { 2.0 } else { 1.0 };
+        Nanos((ROUND.as_f64() * (age / self.scene.budget.scale()).clamp(1.0, 5.0)) as u64)
     }
 
     /// Returns how full the fullest ring was, from 0 to 1.
@@ -269,7 +275,7 @@ impl<'a> Recorder<'a> {
         if scene.now > self.last_flush + FLUSH_EVERY {
             if scene.now > self.last_naming + Nanos(self.last_naming.0 / 2).min(Nanos::millis(5000)) {
                 self.last_naming = scene.now;
-                self.names.write_functions(&scene.program.modules, &mut scene.sink);
+                self.names.write_functions(&scene.program.modules, &mut scene.sink, false);
             }
             self.last_flush = scene.now;
             scene.sink.flush();
@@ -339,7 +345,7 @@ impl<'a> Recorder<'a> {
         left.into_iter().for_each(|pid| program.end(pid, now));
         program.forget(Nanos(u64::MAX), &mut sink);
         self.probes.finish(&mut sink);
-        self.names.write_functions(&program.modules, &mut sink);
+        self.names.write_functions(&program.modules, &mut sink, true);
         self.names.write_lines(&program.modules, &mut sink);
         data.name(&program, &mut self.names, &mut sink);
         sink.define(Definition::Summary(Summary { wall: now, predicted_overhead: budget.predicted_overhead(now) }));

@@ -12,6 +12,9 @@ use crate::site::{Caller, spend};
 use crate::{clock, thread};
 
 const PER_SITE: u8 = 16;
+/// An object this large is rarer, and likelier to hold a lock, so it is recorded when small ones no longer are.
+const LARGE: usize = 512;
+const RESERVED_FOR_LARGE: i32 = 256;
 const STACK_WORDS: usize = 96;
 
 /// Counts the recorded objects with each hash, so that `free` knows which to report.
@@ -23,7 +26,9 @@ fn recorded(address: usize) -> &'static AtomicU8 {
 
 #[inline(always)]
 fn allocated(caller: Caller, address: usize, size: usize) -> usize {
-    if let Some(thread) = thread::current().filter(|thread| thread.allocation_allowance.load(Relaxed) > 0) {
+    if let Some(thread) = thread::current().filter(|thread| {
+        thread.allocation_allowance.load(Relaxed) > if size >= LARGE { -RESERVED_FOR_LARGE } else { 0 }
+    }) {
         let count =
             &thread.allocations[(caller.site() as usize + (size | 1).ilog2() as usize) % thread.allocations.len()];
         if count.load(Relaxed) < PER_SITE && address != 0 {
@@ -37,16 +42,17 @@ fn allocated(caller: Caller, address: usize, size: usize) -> usize {
 #[inline(never)]
 fn record(thread: &Thread, caller: Caller, count: &AtomicU8, address: usize, size: usize) {
     // These are a convenience, and must leave room for the records that are not.
-    if !thread.ring.is_half_empty() {
+    let (used, is_large) = (thread.ring.quarters_used(), size >= LARGE);
+    if used >= 2 + u64::from(is_large) {
         return;
     }
     let earlier = count.load(Relaxed);
     count.store(earlier + 1, Relaxed);
-    spend(&thread.allocation_allowance, 0);
+    spend(&thread.allocation_allowance, -RESERVED_FOR_LARGE);
     thread::exclusively(thread, || {
         // Two paths can share a site, and the first few objects are the ones most likely to matter.
         if earlier < 2 {
-            caller.send(thread, STACK_WORDS);
+            caller.send(thread, if used == 0 || is_large { STACK_WORDS } else { 0 });
         }
         if thread.ring.push(Record::Allocate {
             site: caller.site(),

@@ -10,6 +10,7 @@ mod purpose;
 mod resource;
 mod sharing;
 mod slowdown;
+mod spinning;
 mod teams;
 
 use std::rc::Rc;
@@ -239,6 +240,7 @@ fn heaviest(sites: Vec<(Rc<Site>, f64)>) -> Rc<Site> {
 
 pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
     let mut losses = lock::losses(evidence);
+    losses.extend(spinning::losses(evidence, &losses));
     losses.extend(io::losses(evidence));
     slowdown::add_losses(evidence, &mut losses);
     // A thread that is late because of another loss is no sign of uneven work.

@@ -144,11 +144,17 @@ fn crowded(evidence: &Evidence<'_>) -> Option<Loss> {
     let judge = |&(tid, thread): &(Tid, &Thread)| {
         let (code, end) = (evidence.code_of([tid]), evidence.work_end(tid));
         let rivals = threads(evidence).filter(|(other, rival)| {
-            *other != tid && rival.times.running > 0.01 * evidence.wall && rival.life.start < end
+            *other != tid
+                && rival.times.runnable + rival.times.running > 0.1 * thread.lifetime()
+                && rival.life.start < end
         });
         let (alike, unlike): (Vec<_>, Vec<_>) =
             rivals.take(256).partition(|(other, _)| evidence.code_of([*other]).overlap(&code) > 0.5);
-        if unlike.len() + alike.len() < tally.catalog.cpus() || alike.len() >= tally.catalog.cpus() || unlike.is_empty()
+        if thread.preemption.beside_spare > 0.5 * thread.preemption.by_own.total().max(1.0)
+            || unlike.iter().all(|(other, _)| evidence.work_of(*other).next().is_none())
+            || unlike.len() + alike.len() < tally.catalog.cpus()
+            || alike.len() >= tally.catalog.cpus()
+            || unlike.is_empty()
         {
             return None;
         }

@@ -59,7 +59,7 @@ impl<'a> Agents<'a> {
         if !scene.has_kernel_records && self.rounds.is_multiple_of(8) {
             self.notice_exits(scene);
         }
-        let share = (scene.now - self.last_round).clamp(Nanos::millis(5), Nanos::millis(20)).as_f64() / 1e9
+        let share = (scene.now - self.last_round).clamp(Nanos::millis(5), Nanos::millis(25)).as_f64() / 1e9
             * scene.budget.scale()
             / self.last_active.max(1) as f64;
         let (mut active, mut records, mut calls, mut fullness) = (0, 0, 0, 0.0f64);
@@ -236,7 +236,7 @@ fn refill(thread: &Thread, stream: &mut Stream, share: f64, now: Nanos) {
     top_up(&thread.wait_allowance, WAITS_PER_SECOND / 2.0, 512);
     top_up(&thread.wake_allowance, WAITS_PER_SECOND / 2.0, 512);
     top_up(&thread.stack_allowance, STACKS_PER_SECOND, 4);
-    top_up(&thread.allocation_allowance, ALLOCATIONS_PER_SECOND, 256);
+    top_up(&thread.allocation_allowance, ALLOCATIONS_PER_SECOND, 512);
     if stream.allocations >= 256 && now > stream.allocations_cleared + Nanos::millis(100) {
         thread.allocations.iter().for_each(|count| count.store(0, Relaxed));
         (stream.allocations, stream.allocations_cleared) = (0, now);

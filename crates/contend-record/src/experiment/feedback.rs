@@ -177,6 +177,12 @@ impl Feedback {
                 self.covered_by.insert(block, *cover);
             }
         }
+        // A cover that did not run was no cover.
+        let has_run = |block: &BlockId| {
+            self.tallies.contains_key(block)
+                || blocks.iter().any(|(counter, other)| other == block && passes[usize::from(*counter)] > 0)
+        };
+        self.covered_by.retain(|_, cover| has_run(cover) || blocks.iter().all(|(_, block)| block != cover));
         self.tallies.clear();
         let threads = std::mem::take(&mut self.threads);
         if self.has_probes && form == Form::Alternating {
@@ -186,7 +192,13 @@ impl Feedback {
         let shares = threads.iter().flat_map(|(tid, thread)| {
             thread.by_block.iter().map(|(block, time)| (*block, *tid, time.as_f64() / thread.time.as_f64().max(1.0)))
         });
-        let longest = threads.values().map(|thread| Nanos(thread.time.0 / u64::from(thread.strips))).max();
+        // A thread that only dipped into the probed code says nothing of how long passes are.
+        let busiest = threads.values().map(|thread| thread.time).max().unwrap_or_default();
+        let longest = threads
+            .values()
+            .filter(|thread| thread.time.times(2) >= busiest)
+            .map(|thread| Nanos(thread.time.0 / u64::from(thread.strips)))
+            .max();
         let longest_strip = (self.has_probes && form == Form::Alternating).then_some(longest);
         let soloist =
             threads.iter().max_by(|a, b| a.1.paces[2].0.total_cmp(&b.1.paces[2].0)).filter(|_| form == Form::LongSolo);

@@ -52,7 +52,17 @@ impl Heat {
             .filter_map(|address| image.function_range(*address))
             .any(|function| spots.iter().any(|spot| spot.function == function.start));
         self.strangers = self.strangers << 1 | u32::from(!is_known);
-        (self.strangers & 0xff) != 0xff
+        let has_moved_on = (self.strangers & 0xfff).count_ones() >= 10;
+        if has_moved_on {
+            self.forget_the_past();
+        }
+        !has_moved_on
+    }
+
+    /// Lets the next choice rest on the latest samples only.
+    pub fn forget_the_past(&mut self) {
+        self.samples.drain(..self.samples.len().saturating_sub(2 * LEAST_SAMPLES));
+        (self.strangers, self.since_choice) = (0, self.since_choice.max(LEAST_SAMPLES / 2));
     }
 
     pub fn note_roaming(&mut self, tid: Tid, is_roaming: bool) {

@@ -50,6 +50,8 @@ pub struct Experimenter<'a> {
     running: Option<Running>,
     serial: u32,
     turn: usize,
+    /// Experiments in a row that gave no strip.
+    blanks: u32,
     /// How many experiments each block has been in. None stands for I/O.
     trials: FxHashMap<Option<BlockId>, u32>,
     /// How many more long solos each thread that has had one may have.
@@ -60,7 +62,8 @@ pub struct Experimenter<'a> {
 
 impl<'a> Experimenter<'a> {
     pub fn new(session: Session<'a>, may_hold: bool) -> Experimenter<'a> {
-        let (feedback, blocks, search, running, serial, turn, trials, long_solos, not_before) = Default::default();
+        let (feedback, blocks, search, running, serial, turn, blanks, trials, long_solos, not_before) =
+            Default::default();
         let can_read_cpu = clock::can_read_cpu();
         Experimenter {
             session,
@@ -72,6 +75,7 @@ impl<'a> Experimenter<'a> {
             running,
             serial,
             turn,
+            blanks,
             trials,
             long_solos,
             not_before,
@@ -219,11 +223,14 @@ impl<'a> Experimenter<'a> {
         // A window should hold several strips of the slowest thread.
         match lesson.longest_strip {
             Some(Some(strip)) => {
-                self.window = Nanos((self.window.0 + strip.times(8).0) / 2).clamp(SHORTEST_WINDOW, Nanos::millis(4))
+                self.window = strip.times(8).min(self.window.times(2)).clamp(SHORTEST_WINDOW, Nanos::millis(4))
             }
+            // No strips at all mean either that the program has moved on, or that its passes are long.
+            Some(None) if self.blanks == 0 => heat.forget_the_past(),
             Some(None) => self.window = self.window.times(2).min(LONGEST_SPIN).max(self.window),
-            None => {}
+            None => return,
         }
+        self.blanks = if lesson.longest_strip == Some(None) { self.blanks + 1 } else { 0 };
     }
 
     /// Takes the probes out.

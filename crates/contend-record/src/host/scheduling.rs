@@ -27,6 +27,12 @@ impl Punctual {
         // Since Linux 6.12, a thread that asks for a short slice goes first.
         set_slice(500_000);
         _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1000));
+        // Memory that went back to the kernel after each round would have to be faulted in again for the next.
+        // SAFETY: both calls only set a number.
+        unsafe {
+            libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        }
         Punctual(())
     }
 }

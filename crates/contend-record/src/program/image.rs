@@ -1,6 +1,6 @@
 //! One address space: what is mapped where, and so what an address means.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
@@ -84,13 +84,15 @@ pub struct Image {
     mappings: BTreeMap<u64, Mapping>,
     unwinder: Unwinder,
     functions: FxHashMap<u64, Option<Rc<Function>>>,
+    /// Starts and ends, of those that have been looked up.
+    function_ranges: RefCell<BTreeMap<u64, u64>>,
     memory: OnceCell<io::Result<Memory>>,
 }
 
 impl Image {
     pub(super) fn new(id: ImageId, pid: Pid, born: Nanos) -> Image {
         let (ended, program, slot, was_invited, is_threaded, patches, heap, descriptors) = Default::default();
-        let (frames, mappings, unwinder, functions, memory) = Default::default();
+        let (frames, mappings, unwinder, functions, function_ranges, memory) = Default::default();
         Image {
             id,
             pid,
@@ -107,6 +109,7 @@ impl Image {
             mappings,
             unwinder,
             functions,
+            function_ranges,
             memory,
         }
     }
@@ -138,6 +141,7 @@ impl Image {
         {
             let gone = self.mappings.remove(&start).expect("just found").range;
             self.functions.retain(|start, _| !gone.contains(start));
+            self.function_ranges.get_mut().retain(|start, _| !gone.contains(start));
             self.unwinder.remove(gone.clone());
             self.patches.forget(gone);
         }
@@ -206,8 +210,14 @@ impl Image {
 
     pub fn function_range(&self, address: u64) -> Option<Range<u64>> {
         let mapping = self.mapping(address)?;
+        let mut known = self.function_ranges.borrow_mut();
+        if let Some((start, end)) = known.range(..=address).next_back().filter(|(_, end)| address < **end) {
+            return Some(*start..*end);
+        }
         let binary = mapping.binary().filter(|binary| !binary.is_plt(mapping.in_file(address)))?;
-        Some(mapping.at_runtime(binary.function_at(mapping.in_file(address))?))
+        let range = mapping.at_runtime(binary.function_at(mapping.in_file(address))?);
+        known.insert(range.start, range.end);
+        Some(range)
     }
 
     pub fn is_analysed(&self, function_start: u64) -> bool {
