@@ -21,8 +21,10 @@ mod program;
 mod recorder;
 mod samples;
 mod scene;
+mod session;
 mod signals;
 mod sink;
+mod subject;
 mod threads;
 
 use std::ffi::OsString;
@@ -34,7 +36,7 @@ pub use budget::DEFAULT_BUDGET;
 pub use error::Error;
 pub use host::checkup::{Check, checkup};
 pub use perf::record::parse as parse_perf_record;
-pub use recorder::record;
+pub use session::record;
 
 pub enum Target {
     Command { program: OsString, arguments: Vec<OsString> },

@@ -3,121 +3,37 @@
 //! Each round reads the kernel's records, then the agents', and then decides what to observe next. In between, the
 //! recorder sleeps: it shares the CPUs with the program, and its own time is charged to the budget.
 
-use std::process::{Child, ExitStatus};
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::SeqCst;
 
 use contend_abi::Session;
 use contend_trace::{Definition, Machine, Nanos, Pid, Summary, Tid, What};
-use rustix::thread::futex;
 
 use crate::agent::Agents;
-use crate::agent::library::Library;
-use crate::agent::segment::{Segment, seccomp_depth};
+use crate::agent::segment::seccomp_depth;
 use crate::budget::Budget;
 use crate::experiment::{Experimenter, Heat};
 use crate::host::clock::{self, Clock};
 use crate::host::neighbours::Neighbours;
 use crate::host::quota::Quota;
-use crate::host::scheduling::{ManyDescriptors, Punctual};
 use crate::host::{self, checkup, topology};
 use crate::kernel_stream::KernelStream;
-use crate::launch::{Invitation, launch};
 use crate::names::Names;
-use crate::output::Output;
 use crate::perf::Kernel;
 use crate::perf::watch::Watcher;
 use crate::probes::Probes;
 use crate::scene::Scene;
 use crate::signals::Signals;
 use crate::sink::Sink;
-use crate::{Error, Options, Outcome, Target, attach, looks, program};
+use crate::{Error, Options, Target, attach, looks};
+
+use crate::subject::{Subject, sleep};
 
 const ROUND: Nanos = Nanos::millis(10);
 const SHORTEST_ROUND: Nanos = Nanos::micros(200);
 /// The most that a killed recorder loses.
 const FLUSH_EVERY: Nanos = Nanos::millis(250);
 
-pub fn record(options: &Options) -> Result<Outcome, Error> {
-    let output_error = |cause| Error::Output { path: options.output.clone(), cause };
-    let (output, file) = Output::create(&options.output).map_err(output_error)?;
-    let is_launch = matches!(options.target, Target::Command { .. });
-    let agent = is_launch.then(|| Ok::<_, String>((Library::install()?, Segment::create(!options.probes.is_empty())?)));
-    let (own_doorbell, ready) = (AtomicU32::new(0), agent.as_ref().and_then(|agent| agent.as_ref().ok()));
-    let doorbell = ready.map_or(&own_doorbell, |(_, segment)| &segment.session().header().doorbell);
-    let mut signals = Signals::catch(doorbell);
-    let mut sink = Sink::new(file).map_err(output_error)?;
-    if let Some(Err(line)) = &agent {
-        sink.missing(line);
-    }
-    let (child, root, kernel, clock) = match &options.target {
-        Target::Command { program, arguments } => {
-            signals.post_witness();
-            let kernel = ManyDescriptors::during(Kernel::follow_children);
-            let clock = Clock::start(clock::cycle_counter_is_steady());
-            let invitation = ready.and_then(|(library, segment)| {
-                let vdso = (!clock.uses_cycles()).then(program::vdso).flatten();
-                Some(Invitation { preload: library.preload.clone(), session: segment.open(&clock, vdso.as_ref())? })
-            });
-            let child = launch(program, arguments, invitation.as_ref())?;
-            sink.define(Definition::Program(program.to_string_lossy().into_owned()));
-            let root = Pid(child.id());
-            (Some(child), root, kernel, clock)
-        }
-        Target::Process(pid) => {
-            let clock = Clock::start(false);
-            (None, Pid(*pid), Ok(ManyDescriptors::during(|| attach::open(Pid(*pid)))?), clock)
-        }
-    };
-    let committed = output.commit();
-    let (_punctual, _descriptors) = (Punctual::new(), ManyDescriptors::new());
-    let session = ready.map(|(_, segment)| segment.session());
-    let mut recorder = Recorder::new(options, root, sink, clock, kernel, session);
-    let mut program = Subject { child, root, status: None };
-    recorder.run(
-        &mut program,
-        &mut signals,
-        doorbell,
-        options.duration.map(|duration| Nanos(duration.as_nanos() as u64)),
-    )?;
-    let written = recorder.finish(program.status.is_some(), || ready.iter().for_each(|(_, segment)| segment.close()));
-    // Only the recording has a set length. The program goes on to its own end.
-    while program.child.is_some() && !program.has_ended(&mut signals)? {
-        sleep(doorbell, Nanos::millis(1000));
-    }
-    Ok(Outcome { status: program.status, write_failure: committed.and(written).err() })
-}
-
-struct Subject {
-    child: Option<Child>,
-    root: Pid,
-    status: Option<ExitStatus>,
-}
-
-impl Subject {
-    fn has_ended(&mut self, signals: &mut Signals<'_>) -> Result<bool, Error> {
-        let Some(child) = &mut self.child else {
-            return Ok(!signals.take().is_empty() || attach::has_ended(self.root));
-        };
-        if self.status.is_none() {
-            self.status = child.try_wait().map_err(Error::Wait)?;
-        }
-        if self.status.is_none() {
-            signals.pass_on(self.root.0);
-        }
-        Ok(self.status.is_some())
-    }
-}
-
-/// Ends early when an agent or a signal rings.
-fn sleep(doorbell: &AtomicU32, length: Nanos) {
-    let timeout =
-        futex::Timespec { tv_sec: (length.0 / 1_000_000_000) as i64, tv_nsec: (length.0 % 1_000_000_000) as i64 };
-    _ = futex::wait(doorbell, futex::Flags::empty(), 0, Some(&timeout));
-    doorbell.store(0, SeqCst);
-}
-
-struct Recorder<'a> {
+pub struct Recorder<'a> {
     scene: Scene,
     kernel: Option<KernelStream>,
     agent: Option<(Session<'a>, Agents<'a>, Experimenter<'a>)>,
@@ -136,7 +52,7 @@ struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    fn new(
+    pub fn new(
         options: &Options,
         root: Pid,
         mut sink: Sink,
@@ -201,7 +117,7 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    fn run(
+    pub fn run(
         &mut self,
         program: &mut Subject,
         signals: &mut Signals<'_>,
@@ -324,7 +240,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// `release` lets go of any agent that is still waiting for the recorder.
-    fn finish(mut self, has_ended: bool, release: impl FnOnce()) -> std::io::Result<()> {
+    pub fn finish(mut self, has_ended: bool, release: impl FnOnce()) -> std::io::Result<()> {
         if let Some((.., experimenter)) = &mut self.agent {
             experimenter.finish(&mut self.scene);
         }

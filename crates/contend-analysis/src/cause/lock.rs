@@ -246,7 +246,11 @@ pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
             Some((name, _)) if !site.is_in_openmp() => name.to_owned(),
             _ if address == 0 || site.is_in_openmp() || site.calls_any(&["parking_lot"]) => by_site(),
             _ => evidence.family(pid, address).unwrap_or_else(|| {
-                if lock.by_thread.total() > 0.05 * evidence.wall { format!("{} {address}", pid.0) } else { by_site() }
+                if lock.waits > 0 && lock.by_thread.total() > 0.05 * evidence.wall {
+                    format!("{} {address}", pid.0)
+                } else {
+                    by_site()
+                }
             }),
         };
         families.entry(family).or_default().merge(lock);

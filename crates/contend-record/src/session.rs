@@ -1,0 +1,76 @@
+//! Sets a recording up around a program, and sees the program to its end.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicU32;
+
+use contend_trace::{Definition, Nanos, Pid};
+
+use crate::agent::library::Library;
+use crate::agent::segment::Segment;
+use crate::host::clock::{self, Clock};
+use crate::host::scheduling::{ManyDescriptors, Punctual};
+use crate::launch::{Invitation, launch};
+use crate::output::Output;
+use crate::perf::Kernel;
+use crate::signals::Signals;
+use crate::sink::Sink;
+use crate::{Error, Options, Outcome, Target, attach, program};
+
+use crate::recorder::Recorder;
+use crate::subject::{Subject, sleep};
+
+pub fn record(options: &Options) -> Result<Outcome, Error> {
+    let output_error = |cause| Error::Output { path: options.output.clone(), cause };
+    let (output, file) = Output::create(&options.output).map_err(output_error)?;
+    let is_launch = matches!(options.target, Target::Command { .. });
+    let agent = is_launch.then(|| Ok::<_, String>((Library::install()?, Segment::create(!options.probes.is_empty())?)));
+    let (own_doorbell, ready) = (AtomicU32::new(0), agent.as_ref().and_then(|agent| agent.as_ref().ok()));
+    let doorbell = ready.map_or(&own_doorbell, |(_, segment)| &segment.session().header().doorbell);
+    let mut signals = Signals::catch(doorbell);
+    let mut sink = Sink::new(file).map_err(output_error)?;
+    if let Some(Err(line)) = &agent {
+        sink.missing(line);
+    }
+    let (child, root, kernel, clock) = match &options.target {
+        Target::Command { program, arguments } => {
+            signals.post_witness();
+            let kernel = ManyDescriptors::during(Kernel::follow_children);
+            let clock = Clock::start(clock::cycle_counter_is_steady());
+            let invitation = ready.and_then(|(library, segment)| {
+                let vdso = (!clock.uses_cycles()).then(program::vdso).flatten();
+                Some(Invitation { preload: library.preload.clone(), session: segment.open(&clock, vdso.as_ref())? })
+            });
+            let child = launch(program, arguments, invitation.as_ref())?;
+            sink.define(Definition::Program(program.to_string_lossy().into_owned()));
+            let root = Pid(child.id());
+            (Some(child), root, kernel, clock)
+        }
+        Target::Process(pid) => {
+            let clock = Clock::start(false);
+            (None, Pid(*pid), Ok(ManyDescriptors::during(|| attach::open(Pid(*pid)))?), clock)
+        }
+    };
+    let committed = output.commit();
+    let (_punctual, _descriptors) = (Punctual::new(), ManyDescriptors::new());
+    let session = ready.map(|(_, segment)| segment.session());
+    let mut program = Subject { child, root, status: None };
+    let release = || ready.iter().for_each(|(_, segment)| segment.close());
+    // Whatever goes wrong in here, the program must run on, and its ending must be passed on.
+    let recorded = catch_unwind(AssertUnwindSafe(|| {
+        let mut recorder = Recorder::new(options, root, sink, clock, kernel, session);
+        recorder.run(
+            &mut program,
+            &mut signals,
+            doorbell,
+            options.duration.map(|duration| Nanos(duration.as_nanos() as u64)),
+        )?;
+        Ok(recorder.finish(program.status.is_some(), release))
+    }));
+    release();
+    let written = recorded.unwrap_or_else(|_| Ok(Err(std::io::Error::other("Contend met a fault of its own"))))?;
+    // Only the recording has a set length. The program goes on to its own end.
+    while program.child.is_some() && !program.has_ended(&mut signals)? {
+        sleep(doorbell, Nanos::millis(1000));
+    }
+    Ok(Outcome { status: program.status, write_failure: committed.and(written).err() })
+}
