@@ -63,20 +63,24 @@ pub fn accounts(evidence: &Evidence<'_>, losses: &[Loss]) -> Vec<Account> {
             let (lifetime, times) = ((thread.life.end - thread.life.start).0, thread.times);
             // Time before the first switch, and rounding, are shared out like the rest.
             let scaled = |time: f64| (time * ratio(lifetime as f64, times.total())) as u64;
+            let mut running = lifetime;
+            let mut take = |part: u64| {
+                let part = part.min(running);
+                running -= part;
+                part
+            };
             let fit = ratio(times.blocked, blocked.iter().sum()).min(1.0);
-            let [lock_ns, imbalance_ns, disk_ns, network_ns, paging_ns] = blocked.map(|time| scaled(time * fit));
+            let [lock_ns, imbalance_ns, disk_ns, network_ns, paging_ns] = blocked.map(|time| take(scaled(time * fit)));
             let blocked_ns =
                 [lock_ns, imbalance_ns, disk_ns, network_ns, paging_ns].into_iter().fold(0, u64::saturating_add);
             let (held, displaced) =
                 (thread.held.as_f64().min(times.running), thread.preemption.by_observer.min(times.runnable));
             let (observer, runnable, spinning) = (
-                scaled(held + displaced),
-                scaled(times.runnable - displaced),
-                scaled(spinning.get(tid).min(times.running - held)),
+                take(scaled(held + displaced)),
+                take(scaled(times.runnable - displaced)),
+                take(scaled(spinning.get(tid).min(times.running - held))),
             );
-            let idle = scaled(times.blocked).saturating_sub(blocked_ns);
-            let running =
-                [observer, runnable, spinning, idle, blocked_ns].into_iter().fold(lifetime, u64::saturating_sub);
+            let idle = take(scaled(times.blocked).saturating_sub(blocked_ns));
             let known = |time| (times.total() > 0.0).then_some(time);
             Account {
                 pid: thread.pid.0,

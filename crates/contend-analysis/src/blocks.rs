@@ -94,6 +94,7 @@ fn probed(evidence: &Evidence<'_>) -> Vec<Block> {
         /// Total, runnable, blocked and excess.
         times: [f64; 4],
         threads: FxHashSet<Tid>,
+        is_untracked: bool,
     }
     let tally = evidence.tally;
     // Contexts of different threads are the same if their chains are.
@@ -116,11 +117,13 @@ fn probed(evidence: &Evidence<'_>) -> Vec<Block> {
                     (sum.calls + context.calls, sum.timed + context.timed * u64::from(counts_time));
                 sum.times.iter_mut().zip(times).filter(|_| counts_time).for_each(|(sum, time)| *sum += time as f64);
                 sum.threads.insert(*tid);
+                sum.is_untracked |= context.is_untracked;
             }
         }
     }
     let sci = |sum: &Sum| {
-        (sum.timed > 0).then(|| ratio(sum.times[3], sum.threads.iter().map(|tid| evidence.lifetime(*tid)).sum()))
+        (sum.timed > 0)
+            .then(|| ratio(sum.times[3], sum.threads.iter().map(|tid| evidence.lifetime(*tid)).sum()).min(1.0))
     };
     let mut contexts = FxHashMap::<BlockId, Vec<(usize, &Sum)>>::default();
     by_context.iter().for_each(|(id, sum)| contexts.entry(chains[*id].0).or_default().push((*id, sum)));
@@ -141,7 +144,8 @@ fn probed(evidence: &Evidence<'_>) -> Vec<Block> {
             }
         };
         let [total, runnable, blocked, _] = sum.times;
-        let split = |time: f64| (tally.schedule.has_switches && sum.timed > 0).then_some(time as u64);
+        let split =
+            |time: f64| (tally.schedule.has_switches && sum.timed > 0 && !sum.is_untracked).then_some(time as u64);
         Block {
             complete: true,
             calls: Some(sum.calls),
@@ -169,6 +173,7 @@ pub fn strip_sci(evidence: &Evidence<'_>, is_wanted: impl Fn(BlockId) -> bool) -
             wanted().map(|(_, shared)| (shared.time - shared.fastest * shared.passes as f64).max(0.0)).sum(),
             observed,
         )
+        .min(1.0)
     })
 }
 
@@ -223,14 +228,14 @@ fn hooked_calls(evidence: &Evidence<'_>, findings: &[Finding]) -> Vec<Block> {
             sum.by_thread.total() as u64,
             sum.by_thread.iter().map(|(tid, _)| evidence.lifetime(tid)).sum(),
         );
-        let sci = Some(ratio(sum.excess, lifetimes));
+        let sci = Some(ratio(sum.excess, lifetimes).min(1.0));
         let as_finding = findings.iter().find(|finding| finding.place == site.place).map(|finding| finding.score);
         Block {
             callee: tally.catalog.stack(stack).first().and_then(|callee| evidence.sites.function(*callee)),
             calls: Some(sum.calls),
             total_ns: Some(total),
             sci,
-            score: if sum.lost > 0.0 { Some(ratio(sum.lost, lifetimes)) } else { as_finding },
+            score: if sum.lost > 0.0 { Some(ratio(sum.lost, lifetimes).min(1.0)) } else { as_finding },
             contexts: vec![Context { callers: site.callers.clone(), calls: sum.calls, total_ns: total, sci }],
             ..blank(site.place.clone(), BlockKind::Call)
         }

@@ -32,18 +32,14 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
 }
 
 /// How far a thread has been put behind its team by waiting for a CPU, and by having more than its part of other losses.
-pub fn delay(evidence: &Evidence<'_>, explained: &Sums<Tid>, team: &Sums<Tid>, tid: Tid) -> f64 {
-    let others = ratio(
-        team.iter().filter(|(other, _)| *other != tid).map(|(other, _)| explained.get(&other)).sum(),
-        team.len() as f64 - 1.0,
-    );
-    (explained.get(&tid) - others).max(0.0)
-        + evidence
-            .tally
-            .schedule
-            .threads
-            .get(&tid)
-            .map_or(0.0, |thread| thread.times.runnable + thread.held.as_f64() / 2.0)
+pub fn delays(evidence: &Evidence<'_>, explained: &Sums<Tid>, team: &Sums<Tid>) -> Sums<Tid> {
+    let total: f64 = team.iter().map(|(tid, _)| explained.get(&tid)).sum();
+    let delay = |tid: Tid| {
+        let (own, thread) = (explained.get(&tid), evidence.tally.schedule.threads.get(&tid));
+        (own - ratio(total - own, team.len() as f64 - 1.0)).max(0.0)
+            + thread.map_or(0.0, |thread| thread.times.runnable + thread.held.as_f64() / 2.0)
+    };
+    team.iter().map(|(tid, _)| (tid, delay(tid))).collect()
 }
 
 fn barriers(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
@@ -96,11 +92,8 @@ fn barriers(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         );
         let threads = concurrent(evidence, &meeting.early).max(2.0);
         let (total, blamed) = (meeting.early.total(), meeting.stragglers.total());
-        let delayed: f64 = meeting
-            .stragglers
-            .iter()
-            .map(|(tid, time)| ratio(time, blamed) * delay(evidence, explained, &meeting.early, tid))
-            .sum();
+        let delays = delays(evidence, explained, &meeting.early);
+        let delayed: f64 = meeting.stragglers.iter().map(|(tid, time)| ratio(time, blamed) * delays.get(&tid)).sum();
         let kept = ratio(total - delayed * (threads - 1.0), total).max(0.0);
         let spread = if meeting.samples > 0.0 {
             sampling_spread(meeting.samples)

@@ -340,8 +340,7 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
             .flat_map(|tid| lock.sites.iter().map(move |(stack, time)| ((tid, stack), time)))
     };
     loss.culprits = match (lock.holders.len(), lock.meanwhile.len()) {
-        (1.., _) => evidence
-            .culprits_at(lock.holders.iter().map(|((tid, stack), time)| (tid, holder(evidence, &lock, stack), time))),
+        (1.., _) => evidence.culprits_at(holders(evidence, &lock)),
         (0, 1..) if library.is_none() || site.is_in_openmp() => evidence.culprits(lock.meanwhile.iter()),
         _ => evidence.culprits(callers()),
     };
@@ -379,20 +378,21 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
 
 /// Where a release came from. A function that ends by unlocking has left the stack by then, but if it also waits for
 /// the lock, its caller's return address gives it away.
-fn holder(evidence: &Evidence<'_>, lock: &Lock, release: StackId) -> Place {
-    let (catalog, site) = (&evidence.tally.catalog, evidence.sites.of(release));
-    let called_from_there = |(stack, _): &(StackId, f64)| {
-        let outer = catalog
-            .stack(*stack)
-            .iter()
-            .skip_while(|location| Some(**location) != evidence.sites.of(*stack).location)
-            .nth(1);
-        outer.is_some() && outer.copied() == site.location
-    };
-    match lock.sites.iter().filter(called_from_there).collect::<Sums<_>>().top() {
-        Some(wait) => evidence.sites.of(wait).place.clone(),
-        None => site.place.clone(),
+fn holders(evidence: &Evidence<'_>, lock: &Lock) -> Vec<(Tid, Place, f64)> {
+    let mut by_caller = BTreeMap::<_, Sums<StackId>>::new();
+    for (stack, time) in lock.sites.iter() {
+        let (own, locations) = (evidence.sites.of(stack).location, evidence.tally.catalog.stack(stack));
+        if let Some(caller) = locations.iter().skip_while(|location| Some(**location) != own).nth(1) {
+            by_caller.entry(*caller).or_default().add(stack, time);
+        }
     }
+    let waits: BTreeMap<_, _> =
+        by_caller.into_iter().filter_map(|(caller, waits)| Some((caller, waits.top()?))).collect();
+    let place = |release: StackId| {
+        let wait = evidence.sites.of(release).location.and_then(|location| waits.get(&location).copied());
+        evidence.sites.of(wait.unwrap_or(release)).place.clone()
+    };
+    lock.holders.iter().map(|((tid, stack), time)| (tid, place(stack), time)).collect()
 }
 
 /// What the holder was running while others waited, with the lines that most of its samples were on.

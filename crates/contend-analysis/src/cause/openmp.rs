@@ -129,7 +129,8 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
                     .min(thread(tid).map_or(0.0, |thread| thread.times.blocked))
             })
             .sum();
-        let lost = total - imbalance::delay(evidence, explained, &team, straggler) * (threads - 1.0) - asleep_on_locks;
+        let lost =
+            total - imbalance::delays(evidence, explained, &team).get(&straggler) * (threads - 1.0) - asleep_on_locks;
         if lost <= 0.0 || team.len() > tally.catalog.cpus() {
             return None;
         }

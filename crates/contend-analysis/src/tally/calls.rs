@@ -13,6 +13,8 @@ const MOST_DEPTH: usize = 64;
 /// Past this many contexts in all, a new one has no callers.
 const MOST_CONTEXTS: usize = 500_000;
 const MOST_OPEN: usize = 1 << 20;
+/// The recorder drains far more often, so no batch covers more time than this.
+const LONGEST_BATCH: Nanos = Nanos::millis(100);
 
 #[derive(Clone)]
 pub struct Context {
@@ -28,6 +30,8 @@ pub struct Context {
     pub blocked: u64,
     /// Whether the same function is already open further out, so that its time is counted there.
     pub is_recursive: bool,
+    /// Whether a call spanned lost switch records, so that the split of its time is unknown.
+    pub is_untracked: bool,
     last_child: u32,
 }
 
@@ -43,6 +47,7 @@ impl Context {
             runnable: 0,
             blocked: 0,
             is_recursive,
+            is_untracked: false,
             last_child: 0,
         }
     }
@@ -66,8 +71,8 @@ pub struct Thread {
     pub contexts: Vec<Context>,
     children: FxHashMap<(u32, BlockId), u32>,
     open: Vec<Open>,
-    /// Times off the CPU that the calls have not reached yet, and whether the thread was runnable.
-    absences: VecDeque<(Range<Nanos>, bool)>,
+    /// Times off the CPU that the calls have not reached yet, and whether the thread was runnable, if that is known.
+    absences: VecDeque<(Range<Nanos>, Option<bool>)>,
     runnable: u64,
     blocked: u64,
 }
@@ -79,12 +84,20 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub fn note_absence(&mut self, tid: Tid, span: Range<Nanos>, was_runnable: bool) {
+    pub fn note_absence(&mut self, tid: Tid, span: Range<Nanos>, was_runnable: Option<bool>) {
         let absences = &mut self.threads.entry(tid).or_default().absences;
+        let is_stale =
+            self.contexts == 0 && absences.front().is_some_and(|(old, _)| old.end + LONGEST_BATCH < span.end);
         absences.push_back((span, was_runnable));
         // So many between two batches can only be old enough to come before the next.
-        if absences.len() > if self.contexts == 0 { 8 } else { 4096 } {
+        if is_stale || absences.len() > 4096 {
             self.threads.entry(tid).and_modify(Thread::pass_absence);
+        }
+    }
+
+    pub fn end(&mut self, tid: Tid) {
+        if self.threads.get(&tid).is_some_and(|thread| thread.contexts.is_empty()) {
+            self.threads.remove(&tid);
         }
     }
 
@@ -122,6 +135,10 @@ impl Calls {
                 }
                 CallStep::Exit => {
                     let Some(open) = thread.open.pop() else { continue };
+                    // Deeper calls share a context with a call around them, which counts their time.
+                    if thread.open.len() >= MOST_DEPTH && thread.contexts[open.context as usize].is_recursive {
+                        continue;
+                    }
                     let (context, length) =
                         (&mut thread.contexts[open.context as usize], time.0.saturating_sub(open.start));
                     (context.timed, context.total, context.least) =
@@ -144,6 +161,15 @@ impl Thread {
 
     fn pass_absence(&mut self) {
         if let Some((span, was_runnable)) = self.absences.pop_front() {
+            let Some(was_runnable) = was_runnable else {
+                let inner = self.open.iter().rev().take(MOST_DEPTH);
+                return self
+                    .open
+                    .iter()
+                    .take(MOST_DEPTH)
+                    .chain(inner)
+                    .for_each(|open| self.contexts[open.context as usize].is_untracked = true);
+            };
             let total = if was_runnable { &mut self.runnable } else { &mut self.blocked };
             *total = total.saturating_add((span.end - span.start).0);
         }

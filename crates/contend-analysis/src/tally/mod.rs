@@ -29,7 +29,10 @@ pub struct Tally {
     pub throttled: Option<(Nanos, Nanos)>,
     pub wall: Nanos,
     events: u64,
+    /// A gap lasts until the next event.
+    is_after_gap: bool,
     lost: [u64; 4],
+    switches_lost_at: Nanos,
 }
 
 impl Tally {
@@ -39,6 +42,7 @@ impl Tally {
             Item::Event(event) => self.event(event),
             Item::Gap => {
                 self.schedule.lose_track();
+                self.is_after_gap = true;
                 self.windows.discard();
                 self.calls.abandon_all();
             }
@@ -49,6 +53,10 @@ impl Tally {
         self.wall = time;
         self.events += 1;
         self.schedule.advance(time, self.catalog.cpus());
+        if std::mem::take(&mut self.is_after_gap) {
+            self.schedule.regain_track();
+            self.switches_lost_at = time;
+        }
         self.windows.advance(time);
         match what {
             What::Start { pid, parent } => self.schedule.start(tid, pid, parent),
@@ -56,10 +64,11 @@ impl Tally {
             What::End => {
                 self.windows.left_cpu(time, tid, false);
                 self.schedule.end(tid);
+                self.calls.end(tid);
             }
             What::SwitchIn { cpu } => {
                 if let Some((since, was_runnable)) = self.schedule.switch_in(tid, cpu) {
-                    self.calls.note_absence(tid, since..time, was_runnable);
+                    self.calls.note_absence(tid, since..time, (since >= self.switches_lost_at).then_some(was_runnable));
                 }
                 self.windows.came_on_cpu(time, tid, cpu);
             }
@@ -100,6 +109,7 @@ impl Tally {
                     Source::Switches => {
                         self.schedule.lose_track();
                         self.schedule.regain_track();
+                        self.switches_lost_at = time;
                         self.windows.discard();
                     }
                     Source::Agent | Source::Calls | Source::Samples => {}
@@ -139,7 +149,11 @@ impl Tally {
             events: self.events,
             samples: self.samples.count,
             lost_events: self.lost.into_iter().fold(0, u64::saturating_add),
-            predicted_overhead: catalog.summary.as_ref().map(|summary| summary.predicted_overhead),
+            predicted_overhead: catalog
+                .summary
+                .as_ref()
+                .map(|summary| summary.predicted_overhead)
+                .filter(|share| (0.0..f64::INFINITY).contains(share)),
             solo_windows: self.windows.compared,
             incomplete_stacks: (self.samples.count > 0)
                 .then(|| ratio(incomplete as f64, self.samples.kept.len() as f64)),
