@@ -8,6 +8,9 @@ use std::io::{self, Read};
 pub const MAGIC: &[u8; 12] = b"CONTEND\0TRC\n";
 pub const VERSION: u32 = 1;
 pub const MAX_CHUNK_BYTES: usize = 16 << 20;
+/// The writer ends a chunk with the record that takes its definitions and bodies to this size.
+pub const FULL_BYTES: usize = 256 << 10;
+const HEADER_BYTES: usize = 16;
 const MARK: &[u8; 4] = b"CHNK";
 
 pub fn pack(content: &[u8], chunk: &mut Vec<u8>) {
@@ -37,30 +40,57 @@ pub enum Unpacked {
     End,
 }
 
-/// Reads the next chunk into `content`. `packed` is scratch space.
-pub fn unpack(input: &mut impl Read, packed: &mut Vec<u8>, content: &mut Vec<u8>) -> io::Result<Unpacked> {
-    let mut read = |length: usize, into: &mut Vec<u8>| {
-        into.clear();
-        input.by_ref().take(length as u64).read_to_end(into)
-    };
-    read(16, packed)?;
-    let Ok(header) = <[u8; 16]>::try_from(&packed[..]) else {
-        return Ok(if packed.is_empty() { Unpacked::End } else { Unpacked::Broken });
-    };
-    let [_, packed_length, length, sum] = std::array::from_fn(|field| u32::from_le_bytes(header.as_chunks().0[field]));
-    let (packed_length, length) = (packed_length as usize, length as usize);
-    if !header.starts_with(MARK) || packed_length > 2 * MAX_CHUNK_BYTES || read(packed_length, packed)? < packed_length
-    {
-        return Ok(Unpacked::Broken);
-    }
+/// Reads chunks one after another. After a damaged header it goes on at the next plausible one, and reads no byte twice.
+#[derive(Default)]
+pub struct Unpacker {
+    /// The next chunk's header, if a search has already read it.
+    header: Vec<u8>,
+    packed: Vec<u8>,
+}
+
+/// Reads until `bytes` has `length` of them, and says whether the input had enough.
+fn fill(input: &mut impl Read, bytes: &mut Vec<u8>, length: usize) -> io::Result<bool> {
+    input.take((length - bytes.len()) as u64).read_to_end(bytes)?;
+    Ok(bytes.len() == length)
+}
+
+/// The packed length, the unpacked length and the checksum, if the header could be one that [`pack`] wrote.
+fn fields(header: &[u8]) -> Option<(usize, usize, u32)> {
+    let &[packed, length, sum] = header.strip_prefix(MARK)?.as_chunks().0 else { return None };
+    let [packed, length] = [packed, length].map(|field| u32::from_le_bytes(field) as usize);
     // LZ4 cannot shrink anything to less than a 255th.
-    if length > MAX_CHUNK_BYTES.min(packed_length * 255) || checksum(&header[4..12], packed) != sum {
-        return Ok(Unpacked::Damaged);
+    let is_possible =
+        length <= MAX_CHUNK_BYTES.min(packed * 255) && packed <= lz4_flex::block::get_maximum_output_size(length);
+    is_possible.then_some((packed, length, u32::from_le_bytes(sum)))
+}
+
+impl Unpacker {
+    /// Reads the next chunk into `content`.
+    pub fn unpack(&mut self, input: &mut impl Read, content: &mut Vec<u8>) -> io::Result<Unpacked> {
+        if !fill(input, &mut self.header, HEADER_BYTES)? {
+            return Ok(if self.header.is_empty() { Unpacked::End } else { Unpacked::Broken });
+        }
+        let Some((packed_length, length, sum)) = fields(&self.header) else { return self.find_header(input) };
+        self.packed.clear();
+        if !fill(input, &mut self.packed, packed_length)? {
+            return Ok(Unpacked::Broken);
+        }
+        let is_intact = checksum(&self.header[4..12], &self.packed) == sum && {
+            content.resize(length, 0);
+            lz4_flex::decompress_into(&self.packed, content).is_ok_and(|got| got == length)
+        };
+        self.header.clear();
+        Ok(if is_intact { Unpacked::Content } else { Unpacked::Damaged })
     }
-    content.resize(length, 0);
-    Ok(if lz4_flex::decompress_into(packed, content).is_ok_and(|got| got == length) {
-        Unpacked::Content
-    } else {
-        Unpacked::Damaged
-    })
+
+    fn find_header(&mut self, input: &mut impl Read) -> io::Result<Unpacked> {
+        while fields(&self.header).is_none() {
+            let next = (1..HEADER_BYTES).find(|&at| self.header[at] == MARK[0]).unwrap_or(HEADER_BYTES);
+            self.header.drain(..next);
+            if !fill(input, &mut self.header, HEADER_BYTES)? {
+                return Ok(Unpacked::Broken);
+            }
+        }
+        Ok(Unpacked::Damaged)
+    }
 }

@@ -6,10 +6,14 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
-use crate::chunk::{self, MAGIC, Unpacked, VERSION};
+use crate::chunk::{FULL_BYTES, MAGIC, Unpacked, Unpacker, VERSION};
 use crate::{Definition, Event, Nanos, Tid, What, varint};
 
 const MAX_WAITING_BYTES: usize = 64 << 20;
+/// A record takes many times more room in memory than in the file. The writer stays within these limits: a
+/// time takes ten bytes at most, and a body two at least.
+const MAX_DEFINITION_BYTES: usize = 4 * FULL_BYTES;
+const MAX_TIME_BYTES: usize = 5 * FULL_BYTES + 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -47,17 +51,19 @@ pub struct Reader<R> {
     watermark: Nanos,
     now: Nanos,
     damage: Damage,
-    packed: Vec<u8>,
+    unpacker: Unpacker,
     content: Vec<u8>,
 }
 
 fn weight(event: &Event) -> usize {
     size_of::<Event>()
         + match &event.what {
-            What::Calls(batch) => batch.bytes(),
-            What::Sample(sample) => size_of_val(&sample.accesses[..]),
-            What::Experiment(experiment) => size_of_val(&experiment.soloists[..]) + size_of_val(&experiment.blocks[..]),
-            What::Usage(usage) => size_of_val(&usage.allowed_cpus[..]),
+            What::Calls(batch) => size_of_val(&**batch) + batch.bytes(),
+            What::Sample(sample) => size_of_val(&**sample) + size_of_val(&sample.accesses[..]),
+            What::Experiment(experiment) => {
+                size_of_val(&**experiment) + size_of_val(&experiment.soloists[..]) + size_of_val(&experiment.blocks[..])
+            }
+            What::Usage(usage) => size_of_val(&**usage) + size_of_val(&usage.allowed_cpus[..]),
             What::Name(name) | What::Neighbour { name, .. } => name.len(),
             _ => 0,
         }
@@ -73,8 +79,8 @@ impl<R: Read> Reader<R> {
             Some(VERSION) => {}
             Some(version) => return Err(ReadError::NewerFormat(version)),
         }
-        let (ready, waiting, waiting_bytes, watermark, now, damage, packed, content) = Default::default();
-        Ok(Reader { input: Some(input), ready, waiting, waiting_bytes, watermark, now, damage, packed, content })
+        let (ready, waiting, waiting_bytes, watermark, now, damage, unpacker, content) = Default::default();
+        Ok(Reader { input: Some(input), ready, waiting, waiting_bytes, watermark, now, damage, unpacker, content })
     }
 
     pub fn damage(&self) -> Damage {
@@ -83,7 +89,7 @@ impl<R: Read> Reader<R> {
 
     fn read_chunk(&mut self) -> io::Result<()> {
         let Some(input) = &mut self.input else { return Ok(()) };
-        let outcome = chunk::unpack(input, &mut self.packed, &mut self.content);
+        let outcome = self.unpacker.unpack(input, &mut self.content);
         if !matches!(outcome, Ok(Unpacked::Content | Unpacked::Damaged)) {
             (self.input, self.watermark) = (None, Nanos(u64::MAX));
         }
@@ -109,6 +115,9 @@ impl<R: Read> Reader<R> {
         self.watermark = Nanos(varint::take(&mut content)?);
         let mut column = || varint::take_slice(&mut content);
         let [mut definitions, mut times, mut tids, mut bodies] = [column()?, column()?, column()?, column()?];
+        if definitions.len() > MAX_DEFINITION_BYTES || times.len() > MAX_TIME_BYTES {
+            return None;
+        }
         while !definitions.is_empty() {
             match postcard::from_bytes(varint::take_slice(&mut definitions)?) {
                 Ok(definition) => self.ready.push_back(Item::Definition(definition)),

@@ -7,10 +7,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::chunk::{self, MAGIC, VERSION};
+use crate::chunk::{self, FULL_BYTES, MAGIC, VERSION};
 use crate::{Definition, Event, Nanos, varint};
-
-const FULL_BYTES: usize = 256 << 10;
 
 pub struct Writer<W> {
     output: W,
