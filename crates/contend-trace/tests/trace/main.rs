@@ -1,0 +1,8 @@
+//! The trace file, written and read back.
+
+mod damage;
+mod file;
+mod forgery;
+mod memory;
+mod nonsense;
+mod round_trip;
