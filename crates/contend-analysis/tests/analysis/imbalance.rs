@@ -1,0 +1,56 @@
+//! Threads that wait for one with more to do.
+
+use contend_analysis::{Cause, Report};
+use contend_trace::Class;
+
+use crate::script::{MS, SECOND, Script, rounds};
+use crate::verdict::{assert_clean, assert_names, assert_near, culprit, only};
+
+/// In each round of 10 ms, thread 3 works throughout and thread 2 for `short`.
+fn meet_at_a_barrier(short: u64) -> Report {
+    let mut script = Script::on_cpus(2);
+    script.team(&[SECOND; 2]);
+    script.global(0x1000, "step_done");
+    for (_, round) in rounds(0..SECOND, 10 * MS) {
+        for (tid, length, stack) in [(2, short, "edge_cells < step"), (3, 10 * MS - 10, "inner_cells < step")] {
+            script.work(tid, tid - 2, round.start..round.start + length, stack);
+            script.wait(tid, round.start + length..round.end, Class::Barrier, 0x1000, "pthread_barrier_wait < step");
+        }
+    }
+    script.report()
+}
+
+#[test]
+fn a_barrier_is_named_with_the_stragglers_code() {
+    let report = meet_at_a_barrier(2 * MS);
+    let finding = only(&report, Cause::Imbalance, "step");
+    assert_names(finding, &["barrier step_done"]);
+    assert_eq!((culprit(finding), finding.culprits[0].thread.as_deref()), ("inner_cells", Some("worker (3)")));
+    assert_near(finding.speedup, 10.0 / 6.0, 0.02);
+}
+
+#[test]
+fn threads_that_reach_a_barrier_together_lose_nothing() {
+    assert_clean(&meet_at_a_barrier(10 * MS - 20));
+}
+
+fn join_after(jobs: [(u64, &str); 2]) -> Report {
+    let mut script = Script::on_cpus(2);
+    script.team(&jobs.map(|(end, _)| end));
+    (0..).zip(jobs).for_each(|(cpu, (end, stack))| script.work(cpu + 2, cpu, 0..end, stack));
+    script.report()
+}
+
+#[test]
+fn a_join_is_named_with_the_stragglers_code() {
+    let report = join_after([(200 * MS, "sum_rows"), (SECOND, "sum_rows")]);
+    let finding = only(&report, Cause::Imbalance, "main");
+    assert_names(finding, &["join"]);
+    assert_eq!((culprit(finding), finding.culprits[0].thread.as_deref()), ("sum_rows", Some("worker (3)")));
+    assert_near(finding.speedup, 1000.0 / 600.0, 0.01);
+}
+
+#[test]
+fn threads_with_different_jobs_need_not_end_together() {
+    assert_clean(&join_after([(200 * MS, "load_fonts"), (SECOND, "sum_rows")]));
+}
