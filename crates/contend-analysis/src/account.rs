@@ -6,6 +6,7 @@ use contend_trace::{Blockage, Class, FileKind, Tid};
 
 use crate::cause::{Evidence, Loss, Purpose};
 use crate::statistics::{Sums, ratio};
+use crate::tally::identity::kernel_id;
 use crate::tally::io::Medium;
 use crate::{Account, Blocked, Cause};
 
@@ -84,7 +85,7 @@ pub fn accounts(evidence: &Evidence<'_>, losses: &[Loss]) -> Vec<Account> {
             let known = |time| (times.total() > 0.0).then_some(time);
             Account {
                 pid: thread.pid.0,
-                tid: tid.0,
+                tid: kernel_id(*tid),
                 name: thread.name.clone(),
                 lifetime_ns: lifetime,
                 running_ns: known(running),

@@ -71,6 +71,12 @@ fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding 
             Gain::OnTheCores => {
                 let by_cores =
                     (evidence.spare_cpu_time + (loss.cpu_time + relief) * scale) / evidence.tally.catalog.cpus() as f64;
+                let running: f64 = evidence.tally.schedule.threads.values().map(|thread| thread.times.running).sum();
+                let by_cores = by_cores.min(
+                    evidence.wall
+                        - (running - ((loss.cpu_time + relief) * scale).min(0.95 * running))
+                            / evidence.tally.catalog.cpus() as f64,
+                );
                 replay.gain(&removed, scale, ratio(loss.cpu_time + relief, lost + relief).min(1.0)).min(by_cores)
             }
         };

@@ -38,7 +38,13 @@ impl<'a> Replay<'a> {
         let mut threads: Vec<_> = tally.schedule.threads.iter().collect();
         threads.sort_by_key(|(tid, _)| **tid);
         let index: FxHashMap<Tid, usize> = threads.iter().enumerate().map(|(index, (tid, _))| (**tid, index)).collect();
-        let edges = || tally.waits.edges.iter().filter(|edge| evidence.purposes[edge.tally as usize] != Purpose::Lock);
+        let edges = || {
+            tally
+                .waits
+                .edges
+                .iter()
+                .filter(|edge| !matches!(evidence.purposes[edge.tally as usize], Purpose::Lock | Purpose::Turn))
+        };
         let waited: Sums<_> = edges().map(|edge| (edge.waiter, f64::from(edge.waited))).collect();
         let mut steps: Vec<_> = threads
             .iter()
@@ -63,8 +69,7 @@ impl<'a> Replay<'a> {
             } else {
                 thread.lifetime() - thread.usage.as_ref().map_or(0.0, |(_, usage)| usage.running.as_f64())
             };
-            let is_bystander =
-                tid.0 == thread.pid.0 || !thread.has_ended || thread.life.end + Nanos::millis(5) > tally.wall;
+            let is_bystander = thread.is_main || !thread.has_ended || thread.life.end + Nanos::millis(5) > tally.wall;
             let slack = if serves || is_bystander { (asleep - waited.get(&tid)).max(0.0) } else { 0.0 };
             let crowding = ratio(thread.preemption.by_own.total(), thread.times.running);
             (Runner { tid, busy: thread.lifetime() - waited.get(&tid), crowding, slack, serves }, thread)

@@ -9,19 +9,17 @@ use crate::data::Use;
 use crate::host::read_setting;
 use crate::program::Stack;
 use crate::scene::Scene;
-use crate::threads::State;
 
 const LOOKS_PER_ROUND: usize = 2;
+const TRIES: usize = 2;
 const STACK_BYTES: usize = 4096;
 
 /// `is_in_hook` says whether the thread in an agent's slot is inside a hooked call.
 pub fn look(scene: &mut Scene, is_in_hook: impl Fn(usize) -> bool) {
     let unexplained = scene.threads.live.iter().filter(|(_, thread)| {
-        let is_blocked = thread.state == State::Blocked || (thread.state == State::Unknown && scene.has_kernel_records);
         // One look explains a wait however long it lasts. A thread that keeps blocking needs only an occasional one.
         let pause = Nanos(scene.now.0 / 50).min(Nanos::millis(100));
-        is_blocked
-            && thread.last_look <= thread.since
+        thread.last_block.is_some_and(|blocked| thread.last_look <= blocked)
             && scene.now >= thread.last_look + pause
             && !thread.slot.is_some_and(&is_in_hook)
     });
@@ -38,7 +36,7 @@ fn look_at(scene: &mut Scene, tid: Tid) -> Option<()> {
     thread.last_look = time;
     let image = program.image_of(thread.pid)?;
     let path = format!("/proc/{}/task/{}/syscall", thread.pid.0, tid.0);
-    let text = read_setting(&path)?;
+    let text = (0..TRIES).filter_map(|_| read_setting(&path)).find(|text| text != "running")?;
     let (call, numbers) = text.split_once(' ')?;
     let numbers: Vec<_> = numbers
         .split(' ')
@@ -94,11 +92,13 @@ fn look_at(scene: &mut Scene, tid: Tid) -> Option<()> {
         _ => Blockage::Other,
     };
     let words = image.memory().map_or(Vec::new(), |memory| memory.read_words(sp, STACK_BYTES));
-    // The stack means something only if the thread stood still while it was read.
-    read_setting(&path).filter(|again| *again == text)?;
     let start = Start { ip, sp, bp: None, ip_is_return_address: false };
-    let Stack { id: stack, locations, .. } =
-        image.stack(unwind_cache, start, |address| words.get(address.checked_sub(sp)? as usize / 8).copied(), sink);
+    let word = |address: u64| words.get(address.checked_sub(sp)? as usize / 8).copied();
+    // A stack that changed while it was read would not lead all the way to its root.
+    if !image.unwind(unwind_cache, start, word).1 {
+        read_setting(&path).filter(|again| *again == text)?;
+    }
+    let Stack { id: stack, locations, .. } = image.stack(unwind_cache, start, word, sink);
     if let Blockage::Futex { word, .. } = blockage {
         data.note(image.id, word, time, &locations, Use::Lock);
     }

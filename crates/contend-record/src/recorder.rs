@@ -133,6 +133,12 @@ impl<'a> Recorder<'a> {
             if let Some((.., experimenter)) = self.agent.as_mut().filter(|_| has_just_finished) {
                 experimenter.finish(&mut self.scene);
             }
+            // The recorder soon keeps a woken thread from its CPU, so a short sleep can be caught only now.
+            if deadline.is_none() && self.can_read_proc && self.scene.threads.live.len() > 1 {
+                looks::look(&mut self.scene, |slot| {
+                    self.agent.as_ref().is_some_and(|(_, agents, _)| agents.is_in_hook(slot))
+                });
+            }
             let fullness = self.drain(false);
             pace = if fullness > 0.25 {
                 Nanos(pace.0 / 2).max(SHORTEST_ROUND)
@@ -226,9 +232,7 @@ impl<'a> Recorder<'a> {
             return;
         }
         scene.threads.poll(scene.now, &mut scene.sink);
-        if scene.threads.live.len() > 1 {
-            looks::look(scene, |slot| self.agent.as_ref().is_some_and(|(_, agents, _)| agents.is_in_hook(slot)));
-        }
+
         if scene.threads.lost_to_others > Nanos::millis(30).max(Nanos(scene.now.0 / 20)) {
             self.neighbours.survey(scene.now, |pid| scene.program.id_of(pid).is_some(), &mut scene.sink);
         }

@@ -162,7 +162,12 @@ impl Sampler {
                 let word = in_loop
                     .min_by_key(|access| (!access.atomic, access.instruction.abs_diff(snapshot.ip)))
                     .or(accesses.iter().find(|access| access.atomic));
-                Spin { word: word.map(|access| RuntimeAddr(access.address)), acquires: spin.acquires }
+                Spin {
+                    word: word.map(|access| RuntimeAddr(access.address)),
+                    acquires: spin.acquires,
+                    counts_in: spin.counts_in,
+                    yields: false,
+                }
             });
             let is_familiar = |access: &contend_code::Access| {
                 access.nearness == Nearness::Stalled
@@ -194,6 +199,17 @@ impl Sampler {
                     stalled,
                 });
             }
+        }
+        // Only a sleep or a yield can be called from a busy wait.
+        let is_in_library =
+            image.is_threaded && image.mapping(snapshot.ip).is_some_and(|mapping| mapping.module.is_runtime);
+        let caller = frames.get(1).map(|(address, _)| *address).filter(|address| {
+            is_in_library
+                && sample.spin.is_none()
+                && image.function_range(*address).is_some_and(|caller| image.is_analysed(caller.start))
+        });
+        if let Some(spin) = caller.and_then(|caller| image.function(caller)?.is_spinning_at(caller)) {
+            sample.spin = Some(Spin { word: None, acquires: spin.acquires, counts_in: spin.counts_in, yields: true });
         }
         if image.is_threaded && sample.spin.is_none() && !heat.add(image, frames.iter().map(|(address, _)| *address)) {
             self.expect_change();

@@ -20,6 +20,7 @@ pub struct Thread {
     pub since: Nanos,
     /// The agent's slot for this thread.
     pub slot: Option<usize>,
+    pub last_block: Option<Nanos>,
     pub last_look: Nanos,
     name: String,
     last_poll: Option<Nanos>,
@@ -47,6 +48,7 @@ impl Threads {
                 state: State::Unknown,
                 since: time,
                 slot: None,
+                last_block: None,
                 last_look: Nanos::ZERO,
                 name: String::new(),
                 last_poll: None,
@@ -92,6 +94,7 @@ impl Threads {
     pub fn switch(&mut self, time: Nanos, tid: Tid, cpu: Cpu, state: State) -> bool {
         let Some(thread) = self.live.get_mut(&tid) else { return false };
         (thread.state, thread.since) = (state, time);
+        thread.last_block = if state == State::Blocked { Some(time) } else { thread.last_block };
         self.last_on.insert(cpu, (tid, (state != State::Running(cpu)).then_some(time)));
         if state == State::Runnable {
             self.taken.insert(cpu, time);

@@ -100,11 +100,15 @@ pub struct Sample {
 }
 
 /// The thread was in a loop that only another thread can end.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spin {
     pub word: Option<RuntimeAddr>,
     /// The code takes the word as a lock, rather than waiting for it as a flag.
     pub acquires: bool,
+    /// The thread counted itself in before it began to wait, as at a barrier.
+    pub counts_in: bool,
+    /// It was giving up its CPU between looks, and so spends time in the kernel that no sample shows.
+    pub yields: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

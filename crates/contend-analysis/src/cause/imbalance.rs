@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use contend_trace::{Class, StackId, Tid};
 
-use super::purpose::is_named_barrier;
+use super::purpose::is_spinning_barrier;
 use super::{Evidence, Gain, Loss, Purpose};
 use crate::Cause;
 use crate::statistics::{Series, Sums, ratio, sampling_spread};
@@ -64,10 +64,9 @@ fn barriers(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
     }
     for sample in &evidence.tally.samples.kept {
         let site = evidence.sites.of(sample.stack);
-        let Some(spin) = sample
-            .spin
-            .filter(|_| is_named_barrier(&site) && !site.is_in_openmp() && !site.calls_any(&["lock_contended"]))
-        else {
+        let Some(spin) = sample.spin.filter(|spin| {
+            is_spinning_barrier(&site, *spin) && !site.is_in_openmp() && !site.calls_any(&["lock_contended"])
+        }) else {
             continue;
         };
         let address = (sample.pid, spin.word.map_or(0, |word| word.0));
@@ -94,7 +93,17 @@ fn barriers(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         let (total, blamed) = (meeting.early.total(), meeting.stragglers.total());
         let delays = delays(evidence, explained, &meeting.early);
         let delayed: f64 = meeting.stragglers.iter().map(|(tid, time)| ratio(time, blamed) * delays.get(&tid)).sum();
-        let kept = ratio(total - delayed * (threads - 1.0), total).max(0.0);
+        // Waiting for a thread that is asleep is waiting for work.
+        let asleep = |tid: Tid| {
+            evidence
+                .tally
+                .schedule
+                .threads
+                .get(&tid)
+                .map_or(0.0, |thread| (thread.times.blocked - thread.hooked.as_f64()).max(0.0))
+        };
+        let dozing: f64 = meeting.stragglers.iter().map(|(tid, time)| ratio(time, blamed) * asleep(tid)).sum();
+        let kept = ratio(total - (delayed + dozing) * (threads - 1.0), total).max(0.0);
         let spread = if meeting.samples > 0.0 {
             sampling_spread(meeting.samples)
         } else {

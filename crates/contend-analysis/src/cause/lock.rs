@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use contend_trace::{Blockage, Class, Pid, StackId, Tid};
 
-use super::purpose::{is_lock_futex, is_named_barrier};
+use super::purpose::{is_lock_futex, is_named_lock, is_spinning_barrier};
 use super::{Evidence, Loss, Purpose};
 use crate::site::Site;
 use crate::statistics::{Series, Sums, ratio, sampling_spread};
@@ -125,16 +125,22 @@ fn others_at<'a>(evidence: &'a Evidence<'_>, sample: &'a Sample) -> impl Iterato
 }
 
 fn add_spinning(evidence: &Evidence<'_>, locks: &mut Locks) {
+    // A sample that does not show the word has the one that others in its function show.
+    let mut words = BTreeMap::<_, Sums<u64>>::new();
+    for (sample, word) in evidence.tally.samples.kept.iter().filter_map(|sample| Some((sample, sample.spin?.word?))) {
+        words.entry(evidence.sites.of(sample.stack).place.function.clone()).or_default().add(word.0, 1.0);
+    }
     for sample in &evidence.tally.samples.kept {
         let Some(spin) = evidence.spin(sample) else { continue };
-        let (site, word) = (evidence.sites.of(sample.stack), spin.word.map_or(0, |word| word.0));
-        let is_named_lock = site.is_named("lock") && !site.is_named("block") && !site.is_named("clock");
+        let site = evidence.sites.of(sample.stack);
+        let word = spin.word.map(|word| word.0).or_else(|| words.get(&site.place.function)?.top()).unwrap_or(0);
+
         let is_lock = if site.is_in_openmp() {
             super::openmp::is_in_lock(&site, spin)
         } else {
-            spin.acquires || is_named_lock || evidence.lines.is_passed_around(sample.pid, word)
+            spin.acquires || is_named_lock(&site) || evidence.lines.is_passed_around(sample.pid, word)
         };
-        if !is_lock || is_named_barrier(&site) {
+        if !is_lock || is_spinning_barrier(&site, spin) {
             continue;
         }
         // The word of a hooked lock is somewhere inside it.

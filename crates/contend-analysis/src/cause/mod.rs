@@ -24,6 +24,7 @@ use crate::site::{Site, Sites};
 use crate::solo_score::Solo;
 use crate::statistics::{Sums, ratio};
 use crate::tally::Tally;
+use crate::tally::identity::kernel_id;
 use crate::tally::samples::Sample;
 use crate::{Cause, Culprit, Detail, Place};
 
@@ -115,12 +116,20 @@ impl Loss {
         }
     }
 
-    /// The time of the threads that it concerns. One that met it only in passing does not count.
+    /// The time of the threads that it concerns. One that met it only in passing does not count. Nor does the time that
+    /// they waited for one another's CPUs, in which a thread can lose nothing to slow running.
     pub fn thread_time(&self, evidence: &Evidence<'_>) -> f64 {
-        let overall = ratio(self.by_thread.total(), self.by_thread.iter().map(|(tid, _)| evidence.lifetime(tid)).sum());
-        let is_concerned =
-            |(tid, lost): &(Tid, f64)| *lost <= 0.0 || ratio(*lost, evidence.lifetime(*tid)) >= 0.05 * overall;
-        self.by_thread.iter().filter(is_concerned).map(|(tid, _)| evidence.lifetime(tid)).sum()
+        let time = |tid: Tid| match evidence.tally.schedule.threads.get(&tid) {
+            Some(thread) if self.cause != Cause::Preemption => (thread.lifetime() - thread.preemption.by_own.total())
+                .max(thread.hooked.as_f64() + thread.times.running)
+                .min(thread.lifetime()),
+            _ => evidence.lifetime(tid),
+        };
+        let overall = ratio(self.by_thread.total(), self.by_thread.iter().map(|(tid, _)| time(tid)).sum());
+        let is_concerned = |(tid, lost): &(Tid, f64)| {
+            self.cause == Cause::Imbalance || *lost <= 0.0 || ratio(*lost, time(*tid)) >= 0.05 * overall
+        };
+        self.by_thread.iter().filter(is_concerned).map(|(tid, _)| time(tid)).sum()
     }
 }
 
@@ -167,9 +176,7 @@ impl<'a> Evidence<'a> {
 
     /// The recorder knows a busy wait by its code. OpenMP runtimes wait in loops too tangled for that.
     pub fn spin(&self, sample: &Sample) -> Option<Spin> {
-        sample
-            .spin
-            .or_else(|| self.sites.of(sample.stack).is_in_openmp().then_some(Spin { word: None, acquires: false }))
+        sample.spin.or_else(|| self.sites.of(sample.stack).is_in_openmp().then(Spin::default))
     }
 
     /// When a thread's own work ended: when it did, or when it began its last round of joins.
@@ -180,7 +187,7 @@ impl<'a> Evidence<'a> {
 
     fn thread_label(&self, tid: Tid) -> Option<String> {
         let name = self.tally.schedule.threads.get(&tid).filter(|_| tid.0 != 0)?.name.as_deref();
-        Some(format!("{} ({})", name.unwrap_or("thread"), tid.0))
+        Some(format!("{} ({})", name.unwrap_or("thread"), kernel_id(tid)))
     }
 
     fn work_of(&self, tid: Tid) -> impl Iterator<Item = (StackId, f64)> {

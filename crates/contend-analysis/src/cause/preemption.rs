@@ -162,7 +162,7 @@ fn crowded(evidence: &Evidence<'_>) -> Option<Loss> {
         let soon = end + Nanos((0.03 * evidence.wall) as u64).max(Nanos::millis(20));
         let is_filler =
             |rival: &Thread| rival.times.blocked < 0.1 * rival.lifetime() && (end..=soon).contains(&rival.life.end);
-        let is_awaited = tid.0 == thread.pid.0
+        let is_awaited = thread.is_main
             || tally
                 .waits
                 .joins

@@ -3,7 +3,7 @@
 //! Futexes, condition variables and semaphores serve every purpose. Names decide where they can, and otherwise the
 //! pattern of who wakes whom.
 
-use contend_trace::Class;
+use contend_trace::{Class, Spin};
 
 use crate::site::{Site, Sites};
 use crate::statistics::ratio;
@@ -41,13 +41,23 @@ pub fn is_lock_futex(site: &Site, expects_two: bool) -> bool {
     site.calls_any(&LOCK_PATHS) || (expects_two && !site.calls_any(&SIGNAL_PATHS))
 }
 
-pub fn is_named_barrier(site: &Site) -> bool {
+pub fn is_named_lock(site: &Site) -> bool {
+    site.is_named("lock") && !site.is_named("block") && !site.is_named("clock")
+}
+
+pub fn is_spinning_barrier(site: &Site, spin: Spin) -> bool {
+    is_named_barrier(site) || (spin.counts_in && !spin.acquires && site.library.is_none() && !is_named_lock(site))
+}
+
+fn is_named_barrier(site: &Site) -> bool {
     site.is_named("barrier") || site.calls_any(&["latch"])
 }
 
 pub fn of(key: &Key, waits: &Tally, sites: &Sites<'_>) -> Purpose {
     let (site, total) = (sites.of(key.stack), waits.by_thread.total());
     match key.class {
+        // A barrier's own lock is part of the barrier, and too brief to matter.
+        Class::Futex if site.calls_any(&["sync::barrier"]) && site.calls_any(&LOCK_PATHS) => Purpose::Work,
         Class::Mutex | Class::ReadLock | Class::WriteLock | Class::SpinLock => Purpose::Lock,
         Class::Barrier => Purpose::Barrier,
         Class::Futex if is_lock_futex(&site, waits.count >= 8 && waits.lock_like > 0.9 * total) => Purpose::Lock,

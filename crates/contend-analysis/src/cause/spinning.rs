@@ -17,7 +17,7 @@ pub fn losses(evidence: &Evidence<'_>, earlier: &[Loss]) -> Vec<Loss> {
     let mut by_function = BTreeMap::<_, Vec<&Sample>>::new();
     for sample in evidence.tally.samples.kept.iter().filter(|sample| sample.spin.is_some()) {
         let site = evidence.sites.of(sample.stack);
-        if site.library.is_none() && !super::purpose::is_named_barrier(&site) {
+        if site.library.is_none() && !sample.spin.is_some_and(|spin| super::purpose::is_spinning_barrier(&site, spin)) {
             by_function.entry(site.place.function.clone()).or_default().push(sample);
         }
     }

@@ -33,7 +33,7 @@ fn implicit_joins(evidence: &Evidence<'_>) -> Vec<Join> {
     let (waits, threads) = (&evidence.tally.waits, &evidence.tally.schedule.threads);
     let joined: FxHashSet<_> = waits.joins.iter().map(|join| join.joined).collect();
     let mut children = FxHashMap::<Tid, Vec<_>>::default();
-    for (tid, thread) in threads.iter().filter(|(tid, thread)| !joined.contains(tid) && tid.0 != thread.pid.0) {
+    for (tid, thread) in threads.iter().filter(|(tid, thread)| !joined.contains(tid) && !thread.is_main) {
         children.entry(thread.parent.unwrap_or_default()).or_default().push((*tid, thread));
     }
     children
@@ -134,6 +134,6 @@ fn loss(
         "longest",
         format!("runs {}, where an even share is {}", duration(longest / rounds), duration((longest - gain) / rounds)),
     );
-    loss.gain = Gain::Known(gain);
+    loss.gain = Gain::Known(gain.min(evidence.spare_cpu_time / evidence.tally.catalog.cpus() as f64));
     Some(loss)
 }

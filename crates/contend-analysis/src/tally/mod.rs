@@ -1,6 +1,7 @@
 //! The one pass over the events. Each part keeps a summary whose size does not grow with the length of the run.
 
 pub mod calls;
+pub mod identity;
 pub mod io;
 pub mod samples;
 pub mod schedule;
@@ -28,6 +29,7 @@ pub struct Tally {
     /// The control group's throttled time when first and last read.
     pub throttled: Option<(Nanos, Nanos)>,
     pub wall: Nanos,
+    identities: identity::Identities,
     events: u64,
     /// A gap lasts until the next event.
     is_after_gap: bool,
@@ -39,7 +41,11 @@ impl Tally {
     pub fn take(&mut self, item: Item) {
         match item {
             Item::Definition(definition) => self.catalog.define(definition),
-            Item::Event(event) => self.event(event),
+            Item::Event(mut event) => {
+                self.identities
+                    .rename(&mut event, |tid| self.schedule.threads.get(&tid).is_some_and(|thread| thread.has_ended));
+                self.event(event);
+            }
             Item::Gap => {
                 self.schedule.lose_track();
                 self.is_after_gap = true;

@@ -72,14 +72,23 @@ impl Samples {
         }
     }
 
-    /// Fits each thread's weights to its running time. A thread that is short of samples by much was in the kernel.
+    /// Fits each thread's weights to its running time. A thread that is short of samples by much was in the kernel:
+    /// for its yields, if it has any.
     pub fn finish(&mut self, schedule: &Schedule) {
         let sampled: Sums<_> = self.kept.iter().map(|sample| (sample.tid, sample.weight)).collect();
+        let yields = |sample: &Sample| sample.spin.is_some_and(|spin| spin.yields);
+        let yielding: Sums<_> =
+            self.kept.iter().filter(|sample| yields(sample)).map(|sample| (sample.tid, sample.weight)).collect();
         for sample in &mut self.kept {
             let running =
                 schedule.threads.get(&sample.tid).map_or(0.0, |thread| thread.times.running - thread.held.as_f64());
             let factor = ratio(running, sampled.get(&sample.tid));
-            sample.weight *= if factor > 0.0 && factor < 1.25 { factor } else { 1.0 };
+            sample.weight *= match factor {
+                ..=0.0 => 1.0,
+                1.0.. if yields(sample) => 1.0 + ratio(running - sampled.get(&sample.tid), yielding.get(&sample.tid)),
+                ..1.25 if factor < 1.0 || yielding.get(&sample.tid) == 0.0 => factor,
+                _ => 1.0,
+            };
         }
     }
 

@@ -62,6 +62,8 @@ pub struct Thread {
     pub parent: Option<Tid>,
     pub name: Option<String>,
     pub life: Range<Nanos>,
+    /// The first of its process.
+    pub is_main: bool,
     pub has_ended: bool,
     pub times: Times,
     pub short_blocks: f64,
@@ -134,6 +136,9 @@ pub struct Schedule {
     with_spare: Nanos,
     spare: f64,
     gap_start: Option<Nanos>,
+    /// When the last gap ended and the spare time then, and the spare time when the present one began.
+    tracked_since: (Nanos, f64),
+    spare_at_gap: f64,
     /// The two threads that last left a CPU, and when.
     last_leavers: [(Tid, Nanos); 2],
 }
@@ -142,7 +147,10 @@ impl Schedule {
     #[inline]
     pub fn advance(&mut self, now: Nanos, cpus: usize) {
         let elapsed = now - std::mem::replace(&mut self.now, now);
-        if self.running < cpus {
+        if let Some(gap_start) = self.gap_start {
+            let (since, spare_then) = self.tracked_since;
+            self.spare += elapsed.as_f64() * ratio(self.spare_at_gap - spare_then, (gap_start - since).as_f64());
+        } else if self.running < cpus {
             self.with_spare += elapsed;
             self.spare += elapsed.as_f64() * (cpus - self.running) as f64;
         }
@@ -169,14 +177,9 @@ impl Schedule {
             parent.map_or(0.0, |parent| self.running_so_far(parent)),
             parent.and_then(|parent| self.threads.get(&parent)?.name.clone()),
         );
-        let (now, spare, state) =
-            (self.now, self.spare, if self.has_switches { State::Runnable(None) } else { State::Unknown });
+        let (now, state) = (self.now, if self.has_switches { State::Runnable(None) } else { State::Unknown });
         let thread = self.thread(tid);
-        // An id that comes round again goes on with the earlier thread's totals, as if that had slept meanwhile.
-        if std::mem::take(&mut thread.has_ended) {
-            thread.times.blocked += (now - thread.life.end).as_f64();
-            thread.spare = spare - thread.spare;
-        }
+        thread.is_main = super::identity::kernel_id(tid) == pid.0;
         (thread.pid, thread.parent, thread.name, thread.parent_had_run, thread.state, thread.since) =
             (pid, parent, name, parent_had_run, state, now);
         self.active.insert(tid);
@@ -291,12 +294,15 @@ impl Schedule {
     }
 
     pub fn lose_track(&mut self) {
-        self.gap_start.get_or_insert(self.now);
+        if self.gap_start.is_none() {
+            (self.gap_start, self.spare_at_gap) = (Some(self.now), self.spare);
+        }
     }
 
     pub fn regain_track(&mut self) {
         let Some(_) = self.gap_start.take() else { return };
         let now = self.now;
+        self.tracked_since = (now, self.spare);
         self.active.retain(|tid| {
             let Some(thread) = self.threads.get_mut(tid) else { return false };
             fill_gap(thread, now);

@@ -11,7 +11,7 @@ fn each_part_of_a_life_goes_to_its_own_column() {
     script.team(&[100 * MS]);
     script.work_until_preempted(2, 0, 0..20 * MS, "work");
     script.on_cpu(2, 0, 30 * MS..35 * MS, false);
-    script.samples(2, 30 * MS..35 * MS, "poll_flag", Some(Spin { word: None, acquires: false }), &[]);
+    script.samples(2, 30 * MS..35 * MS, "poll_flag", Some(Spin::default()), &[]);
     script.wait(2, 35 * MS..50 * MS, Class::Mutex, 0x1000, "pthread_mutex_lock < work");
     script.work(2, 0, 50 * MS..60 * MS, "work");
     script.wait(2, 60 * MS..67 * MS, Class::Sync, 0, "fsync < work");

@@ -71,7 +71,7 @@ fn spinning_for_a_preempted_holder_is_one_finding_of_preemption() {
     let mut script = Script::on_cpus(1);
     script.team(&[SECOND; 2]);
     script.global(0x1000, "queue.lock");
-    let spin = Spin { word: Some(RuntimeAddr(0x1000)), acquires: true };
+    let spin = Spin { word: Some(RuntimeAddr(0x1000)), acquires: true, ..Spin::default() };
     for (round, span) in rounds(0..SECOND, 10 * MS) {
         let (tid, blocked_from) = (2 + round % 2, span.start + 2 * MS);
         script.on_cpu(tid, 0, span.clone(), true);

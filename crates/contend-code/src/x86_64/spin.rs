@@ -26,6 +26,8 @@ const YIELDING_SYSTEM_CALLS: [u64; 2] = [24, 35];
 pub struct Spin {
     /// The loop, or the code right around it, takes the word atomically: a lock, rather than a flag or a barrier.
     pub acquires: bool,
+    /// An atomic addition comes just before the loop, as when a thread counts itself in at a barrier.
+    pub counts_in: bool,
 }
 
 /// What one pass of a loop does.
@@ -66,7 +68,7 @@ struct Judge<'a> {
 impl<'a> Judge<'a> {
     fn verdict(&self, word_in_frame: bool) -> Option<Spin> {
         let mut tracker = Tracker::new(self.function.listing.has_frame_pointer);
-        let (mut state, swapped_before) = self.lead_in(&mut tracker);
+        let (mut state, swapped_before, counts_in) = self.lead_in(&mut tracker);
         tracker.written = 0;
         let first = self.pass(&mut tracker, &state);
         if first.touches.iter().any(|(_, op, _)| op.stores && !op.is_atomic()) {
@@ -95,6 +97,7 @@ impl<'a> Judge<'a> {
             && self.calls_only_yield(&pass)
             && (swaps || self.inner_loops_idle());
         waits.then(|| Spin {
+            counts_in,
             acquires: swaps
                 || swapped_before.iter().any(|word| words.contains(word))
                 || pass.exits.iter().any(|(_, state)| state.0[FLAGS].ticket && state.0[FLAGS].polled)
@@ -102,18 +105,23 @@ impl<'a> Judge<'a> {
         })
     }
 
-    /// The state on entering the loop, and the words that were swapped just before.
-    fn lead_in(&self, tracker: &mut Tracker) -> (State, Vec<u64>) {
+    /// The state on entering the loop, the words that were swapped just before, and whether one was added to.
+    fn lead_in(&self, tracker: &mut Tracker) -> (State, Vec<u64>, bool) {
         let graph = &self.function.graph;
         let before =
             |&block: &usize| graph.predecessors[block].iter().copied().find(|&from| !graph.dominates(block, from));
         let path = std::iter::successors(before(&graph.cycles[self.cycle].header), before);
         let ops: Vec<_> = path.flat_map(|block| self.function.ops_of(block).iter().rev()).take(SURROUNDINGS).collect();
+        let counts_in = ops.iter().any(|op| op.is_atomic() && op.stores && !is_swap(op));
         let (mut state, mut swapped) = (State::unknown(), Vec::new());
         for op in ops.into_iter().rev() {
             swapped.extend(tracker.run(op, &mut state).filter(|_| is_swap(op)).map(|touch| touch.address.name));
         }
-        (State(state.0.map(|value| Value { name: value.name, ticket: value.ticket, ..Value::default() })), swapped)
+        (
+            State(state.0.map(|value| Value { name: value.name, ticket: value.ticket, ..Value::default() })),
+            swapped,
+            counts_in,
+        )
     }
 
     fn pass(&self, tracker: &mut Tracker, at_header: &State) -> Pass<'a> {

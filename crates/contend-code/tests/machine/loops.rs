@@ -1,5 +1,3 @@
-use contend_code::Spin;
-
 use crate::program::{Module, compile};
 
 fn for_each_build(check: impl Fn(Module, &str)) {
@@ -15,15 +13,14 @@ fn for_each_build(check: impl Fn(Module, &str)) {
 #[test]
 fn busy_waits_are_told_from_work() {
     for_each_build(|module, build| {
-        let kinds =
-            [("lock_", Some(Spin { acquires: true })), ("wait_", Some(Spin { acquires: false })), ("work_", None)];
+        let kinds = [("lock_", Some(true)), ("wait_", Some(false)), ("work_", None)];
         let mut wrong = Vec::new();
         for (name, expected) in
             kinds.iter().flat_map(|&(prefix, spin)| module.names(prefix).into_iter().map(move |name| (name, spin)))
         {
             let function = module.analyse(name).unwrap();
             let found: Vec<_> = function.loops().iter().map(|cycle| function.is_spinning_at(cycle.header)).collect();
-            if found.is_empty() || found.iter().any(|&spin| spin != expected) {
+            if found.is_empty() || found.iter().any(|spin| spin.map(|spin| spin.acquires) != expected) {
                 wrong.push((name, found));
             }
         }

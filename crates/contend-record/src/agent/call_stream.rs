@@ -31,7 +31,7 @@ pub struct CallStream {
 
 impl CallStream {
     pub fn new(ring: Option<&CallRing>) -> CallStream {
-        let position = ring.map_or(0, |ring| ring.limit.load(Relaxed).saturating_sub(CALL_CELLS as u64));
+        let position = ring.map_or(0, |ring| ring.limit.load(Relaxed).min(1 << 62).saturating_sub(CALL_CELLS as u64));
         CallStream { position, open: Vec::new(), last_time: Nanos::ZERO, stuck_since: None }
     }
 

@@ -236,7 +236,12 @@ impl Dice<'_> {
             7..=9 => What::Sample(Box::new(Sample {
                 stack,
                 period: self.nanos(),
-                spin: self.flag().then(|| Spin { word: self.maybe(Dice::address), acquires: self.flag() }),
+                spin: self.flag().then(|| Spin {
+                    word: self.maybe(Dice::address),
+                    acquires: self.flag(),
+                    counts_in: self.flag(),
+                    yields: self.flag(),
+                }),
                 accesses: self.list(Dice::access),
                 is_roaming: self.flag(),
             })),
