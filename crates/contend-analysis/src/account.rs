@@ -8,6 +8,7 @@ use crate::cause::{Evidence, Loss, Purpose};
 use crate::statistics::{Sums, ratio};
 use crate::tally::identity::kernel_id;
 use crate::tally::io::Medium;
+use crate::tally::schedule::Look;
 use crate::{Account, Blocked, Cause};
 
 pub fn accounts(evidence: &Evidence<'_>, losses: &[Loss]) -> Vec<Account> {
@@ -47,7 +48,7 @@ pub fn accounts(evidence: &Evidence<'_>, losses: &[Loss]) -> Vec<Account> {
         .iter()
         .map(|(tid, thread)| {
             let mut blocked = [&lock, &imbalance, &disk, &network, &paging].map(|sums| sums.get(tid));
-            for (_, blockage, _, time) in &thread.looks {
+            for Look { blockage, time, .. } in &thread.looks {
                 match blockage {
                     Blockage::Io { file: Some(file) }
                         if matches!(

@@ -64,19 +64,15 @@ fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding 
     let (removed, relief): (Sums<_>, f64) =
         (loss.by_thread.iter().chain(beyond_loss()).collect(), beyond_loss().map(|(_, time)| time).sum());
     let removed = share_out(evidence, removed);
+    let running: f64 = evidence.tally.schedule.threads.values().map(|thread| thread.times.running).sum();
+    let cpus = evidence.tally.catalog.cpus() as f64;
     let speedup = |scale: f64, error: f64| {
         let gain = match loss.gain {
             Gain::Known(gain) => gain * scale,
             Gain::Replayed { most } => replay.gain(&loss.by_thread, scale, 0.0).min(most),
             Gain::OnTheCores => {
-                let by_cores =
-                    (evidence.spare_cpu_time + (loss.cpu_time + relief) * scale) / evidence.tally.catalog.cpus() as f64;
-                let running: f64 = evidence.tally.schedule.threads.values().map(|thread| thread.times.running).sum();
-                let by_cores = by_cores.min(
-                    evidence.wall
-                        - (running - ((loss.cpu_time + relief) * scale).min(0.95 * running))
-                            / evidence.tally.catalog.cpus() as f64,
-                );
+                let saved = ((loss.cpu_time + relief) * scale).min(0.95 * running);
+                let by_cores = ((evidence.spare_cpu_time + saved) / cpus).min(evidence.wall - (running - saved) / cpus);
                 replay.gain(&removed, scale, ratio(loss.cpu_time + relief, lost + relief).min(1.0)).min(by_cores)
             }
         };

@@ -62,7 +62,7 @@ impl<'a> Replay<'a> {
         let awaiting_requests: Sums<_> =
             tally.io.tallies.values().filter(|io| io.medium.is_none()).flat_map(|io| io.by_thread.iter()).collect();
         let runner = |(&tid, thread): (&Tid, &'a Thread)| {
-            let serves = thread.looks.iter().any(|look| look.1 == Blockage::Poll)
+            let serves = thread.looks.iter().any(|look| look.blockage == Blockage::Poll)
                 || awaiting_requests.get(&tid) > 0.05 * thread.lifetime();
             let asleep = if tally.schedule.has_switches {
                 thread.times.blocked

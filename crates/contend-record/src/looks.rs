@@ -19,8 +19,9 @@ pub fn look(scene: &mut Scene, is_in_hook: impl Fn(usize) -> bool) {
     let unexplained = scene.threads.live.iter().filter(|(_, thread)| {
         // One look explains a wait however long it lasts. A thread that keeps blocking needs only an occasional one.
         let pause = Nanos(scene.now.0 / 50).min(Nanos::millis(100));
-        thread.last_block.is_some_and(|blocked| thread.last_look <= blocked)
-            && scene.now >= thread.last_look + pause
+        thread.last_block.is_some_and(|blocked| {
+            thread.last_look <= blocked || (thread.dozes && scene.now < blocked + Nanos::millis(100))
+        }) && scene.now >= thread.last_look + pause
             && !thread.slot.is_some_and(&is_in_hook)
     });
     let mut due: Vec<_> = unexplained.map(|(tid, thread)| (thread.last_look, *tid)).collect();

@@ -21,6 +21,8 @@ pub struct Thread {
     /// The agent's slot for this thread.
     pub slot: Option<usize>,
     pub last_block: Option<Nanos>,
+    /// Its last sleep was short, so it probably takes many, seen or not.
+    pub dozes: bool,
     pub last_look: Nanos,
     name: String,
     last_poll: Option<Nanos>,
@@ -49,6 +51,7 @@ impl Threads {
                 since: time,
                 slot: None,
                 last_block: None,
+                dozes: false,
                 last_look: Nanos::ZERO,
                 name: String::new(),
                 last_poll: None,
@@ -93,6 +96,9 @@ impl Threads {
     #[inline]
     pub fn switch(&mut self, time: Nanos, tid: Tid, cpu: Cpu, state: State) -> bool {
         let Some(thread) = self.live.get_mut(&tid) else { return false };
+        if thread.state == State::Blocked {
+            thread.dozes = time < thread.since + Nanos::millis(1);
+        }
         (thread.state, thread.since) = (state, time);
         thread.last_block = if state == State::Blocked { Some(time) } else { thread.last_block };
         self.last_on.insert(cpu, (tid, (state != State::Running(cpu)).then_some(time)));

@@ -73,6 +73,8 @@ hooks! {
     fn recvfrom[caller](file, data, size, flags, peer, length) {
         transfer(caller, Class::Read, file, size, || recvfrom(file, data, size, flags, peer, length))
     }
+    fn preadv[caller](file, parts, count, at) { transfer(caller, Class::Read, file, 0, || preadv(file, parts, count, at)) }
+    fn preadv64[caller](file, parts, count, at) { transfer(caller, Class::Read, file, 0, || preadv64(file, parts, count, at)) }
     fn recvmsg[caller](file, message, flags) { transfer(caller, Class::Read, file, 0, || recvmsg(file, message, flags)) }
 
     fn write[caller](file, data, size) { transfer(caller, Class::Write, file, size, || write(file, data, size)) }
@@ -83,7 +85,21 @@ hooks! {
     fn sendto[caller](file, data, size, flags, peer, length) {
         transfer(caller, Class::Write, file, size, || sendto(file, data, size, flags, peer, length))
     }
+    fn pwritev[caller](file, parts, count, at) { transfer(caller, Class::Write, file, 0, || pwritev(file, parts, count, at)) }
+    fn pwritev64[caller](file, parts, count, at) { transfer(caller, Class::Write, file, 0, || pwritev64(file, parts, count, at)) }
     fn sendmsg[caller](file, message, flags) { transfer(caller, Class::Write, file, 0, || sendmsg(file, message, flags)) }
+
+    // What the reads become under _FORTIFY_SOURCE.
+    fn __read_chk[caller](file, data, size, room) { transfer(caller, Class::Read, file, size, || __read_chk(file, data, size, room)) }
+    fn __pread_chk[caller](file, data, size, at, room) {
+        transfer(caller, Class::Read, file, size, || __pread_chk(file, data, size, at, room))
+    }
+    fn __pread64_chk[caller](file, data, size, at, room) {
+        transfer(caller, Class::Read, file, size, || __pread64_chk(file, data, size, at, room))
+    }
+    fn __recv_chk[caller](file, data, size, room, flags) {
+        transfer(caller, Class::Read, file, size, || __recv_chk(file, data, size, room, flags))
+    }
 
     fn fsync[caller](file) { transfer(caller, Class::Sync, file, 0, || fsync(file)) }
     fn fdatasync[caller](file) { transfer(caller, Class::Sync, file, 0, || fdatasync(file)) }

@@ -11,13 +11,17 @@ use crate::{arch, calls, experiment, process, thread, zones};
 
 static CANCELS_ANYWHERE: AtomicBool = AtomicBool::new(false);
 
+fn before_thread_starts() {
+    if process::session().is_some() && process::become_threaded() {
+        thread::watch_for_ends();
+        zones::reserve(false);
+    }
+}
+
 hooks! {
     fn pthread_create[caller](handle, attributes, routine, argument) {
         let parent = thread::current().map_or(0, |parent| parent.tid.load(Relaxed));
-        if process::session().is_some() && process::become_threaded() {
-            thread::watch_for_ends();
-            zones::reserve(false);
-        }
+        before_thread_starts();
         if let Some(parent) = thread::current().filter(|parent| spend(&parent.stack_allowance, -8)) {
             thread::exclusively(parent, || caller.send_as(SPAWN_SITE, parent, STACK_WORDS));
         }
@@ -33,6 +37,12 @@ hooks! {
         error
     }
 
+    fn thrd_create[_](handle, routine, argument) {
+        before_thread_starts();
+        thrd_create(handle, routine, argument)
+    }
+
+    fn thrd_join[caller](handle, result) { Wait::new(caller, Class::Join, handle).time(|| thrd_join(handle, result)) }
     fn pthread_join[caller](handle, result) { Wait::new(caller, Class::Join, handle).time(|| pthread_join(handle, result)) }
     fn pthread_timedjoin_np[caller](handle, result, time) {
         Wait::new(caller, Class::Join, handle).time(|| pthread_timedjoin_np(handle, result, time))

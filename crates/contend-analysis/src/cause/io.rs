@@ -172,7 +172,13 @@ pub fn paging(evidence: &Evidence<'_>, site: Rc<Site>, by_thread: Sums<Tid>, spr
     let mut mappers: Sums<_> =
         remaps().flat_map(|(kind, io)| io.by_thread.iter().map(|(tid, time)| ((tid, kind.stack), time))).collect();
     for (tid, thread) in &tally.schedule.threads {
-        mappers.extend(thread.looks.iter().filter(|look| look.1 == Blockage::Map).map(|look| ((*tid, look.0), look.3)));
+        mappers.extend(
+            thread
+                .looks
+                .iter()
+                .filter(|look| look.blockage == Blockage::Map)
+                .map(|look| ((*tid, look.stack), look.time)),
+        );
     }
     let per_second = |count: f64| ratio(count * 1e9, evidence.wall);
     let is_mapping = mappers.total() > 0.01 * evidence.wall;

@@ -4,6 +4,7 @@ mod imbalance;
 mod io;
 mod lines;
 mod lock;
+mod lock_waits;
 mod openmp;
 mod preemption;
 mod purpose;

@@ -98,7 +98,8 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
             let Some(thread) = thread(tid) else { return 0.0 };
             let futexes = || {
                 thread.looks.iter().filter(|look| {
-                    matches!(look.1, Blockage::Futex { .. }) && matches!(doing(evidence, look.0, None), Doing::Waiting)
+                    matches!(look.blockage, Blockage::Futex { .. })
+                        && matches!(doing(evidence, look.stack, None), Doing::Waiting)
                 })
             };
             let hooked = tally
@@ -109,7 +110,8 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
                 .map(|(_, waits)| waits.by_thread.get(&tid));
             let unhooked = (thread.times.blocked - thread.hooked.as_f64()).max(0.0);
             hooked.sum::<f64>()
-                + unhooked * ratio(futexes().map(|look| look.3).sum(), thread.looks.iter().map(|look| look.3).sum())
+                + unhooked
+                    * ratio(futexes().map(|look| look.time).sum(), thread.looks.iter().map(|look| look.time).sum())
         };
         let in_regions = time(master, waiting.get(&master) + working.get(&master)) + asleep(master);
         let idle = |tid: Tid| {

@@ -26,6 +26,8 @@ struct Teams {
     gain: f64,
     rounds: f64,
     longest: f64,
+    /// What other losses took from its threads, on average. That is only an estimate, and so is their work without it.
+    explained: f64,
 }
 
 /// Joins that are made by other means, as Rust's scoped threads are: the parent waits until its last child wakes it.
@@ -104,6 +106,9 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
             .max(0.0);
         let teams = by_site.entry(evidence.sites.of(first.stack).place.clone()).or_default();
         (teams.gain, teams.rounds, teams.longest) = (teams.gain + gain, teams.rounds + 1.0, teams.longest + longest);
+        teams.explained += longest
+            * members.iter().map(|(tid, _)| ratio(explained.get(tid), evidence.lifetime(*tid)).min(1.0)).sum::<f64>()
+            / members.len() as f64;
         teams.sites.add(first.stack, gain + 1.0);
         teams.stragglers.add(straggler, gain);
         teams.early.extend(members.iter().map(|(tid, ran)| (*tid, longest - ran)));
@@ -113,14 +118,14 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
 
 fn loss(
     evidence: &Evidence<'_>,
-    Teams { sites, early, stragglers: late, gain, rounds, longest }: Teams,
+    Teams { sites, early, stragglers: late, gain, rounds, longest, explained }: Teams,
 ) -> Option<Loss> {
     // Threads with different jobs cannot be expected to take equally long.
     let early_code = evidence.code_of(early.iter().filter(|(_, time)| *time > 0.0).map(|(tid, _)| tid));
     if gain <= 0.0 || early_code.overlap(&evidence.code_of(late.iter().map(|(tid, _)| tid))) < 0.5 {
         return None;
     }
-    let doubt = ratio(SPEED_NOISE * longest / rounds.sqrt().min(2.0), gain);
+    let doubt = ratio(SPEED_NOISE * longest / rounds.sqrt().min(2.0) + explained / 2.0, gain);
     let mut loss = Loss::new(
         Cause::Imbalance,
         evidence.main_site(sites.iter()),

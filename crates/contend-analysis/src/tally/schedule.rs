@@ -13,6 +13,8 @@ use crate::statistics::{Series, Sums, ratio};
 /// A longer sleep than this is rarely seen inside a strip, and is often caught by a look.
 pub const SHORT_BLOCK: Nanos = Nanos::millis(1);
 
+const STEADY: Nanos = Nanos::millis(4);
+
 #[derive(Clone, Copy, Default, PartialEq)]
 enum State {
     #[default]
@@ -56,6 +58,15 @@ pub struct Preemption {
     pub series: Series,
 }
 
+/// Sleeps that a look explained.
+pub struct Look {
+    pub stack: StackId,
+    pub blockage: Blockage,
+    pub is_short: bool,
+    pub count: f64,
+    pub time: f64,
+}
+
 #[derive(Default)]
 pub struct Thread {
     pub pid: Pid,
@@ -71,8 +82,7 @@ pub struct Thread {
     pub held: Nanos,
     pub preemption: Preemption,
     pub last_preemption: Range<Nanos>,
-    /// Blocked time that a look explained, and whether the block was short.
-    pub looks: Vec<(StackId, Blockage, bool, f64)>,
+    pub looks: Vec<Look>,
     pub usage: Option<(Nanos, Usage)>,
     pub first_usage: Option<(Nanos, Usage)>,
     pub last_cpu: Option<Cpu>,
@@ -108,9 +118,14 @@ impl Thread {
         let is_short = length < SHORT_BLOCK;
         self.short_blocks += if is_short { length.as_f64() } else { 0.0 };
         let Some((stack, blockage)) = self.look.take() else { return };
-        match self.looks.iter().position(|look| (look.0, look.1, look.2) == (stack, blockage, is_short)) {
-            Some(index) => self.looks[index].3 += length.as_f64(),
-            None if self.looks.len() < 256 => self.looks.push((stack, blockage, is_short, length.as_f64())),
+        let (known, time) = (self.looks.len(), length.as_f64());
+        match self
+            .looks
+            .iter_mut()
+            .find(|look| (look.stack, look.blockage, look.is_short) == (stack, blockage, is_short))
+        {
+            Some(look) => (look.count, look.time) = (look.count + 1.0, look.time + time),
+            None if known < 256 => self.looks.push(Look { stack, blockage, is_short, count: 1.0, time }),
             None => {}
         }
     }
@@ -206,11 +221,11 @@ impl Schedule {
 
     /// Puts a thread in a new state, and returns the old one and its start.
     fn leave(&mut self, tid: Tid, next: State) -> (State, Nanos) {
-        let (now, is_in_gap) = (self.now, self.gap_start.is_some());
+        let (now, gap_start) = (self.now, self.gap_start);
         let thread = self.thread(tid);
         let (state, since) = (thread.state, thread.since);
-        if is_in_gap {
-            fill_gap(thread, now);
+        if let Some(gap_start) = gap_start {
+            fill_gap(thread, gap_start..now);
         }
         thread.settle(now);
         thread.state = next;
@@ -300,15 +315,15 @@ impl Schedule {
     }
 
     pub fn regain_track(&mut self) {
-        let Some(_) = self.gap_start.take() else { return };
+        let Some(gap_start) = self.gap_start.take() else { return };
         let now = self.now;
         self.tracked_since = (now, self.spare);
         self.active.retain(|tid| {
             let Some(thread) = self.threads.get_mut(tid) else { return false };
-            fill_gap(thread, now);
+            fill_gap(thread, gap_start..now);
             thread.recent = Times::default();
             thread.state = if let State::Runnable(_) = thread.state { State::Runnable(None) } else { thread.state };
-            thread.state != State::Blocked
+            thread.state != State::Blocked || thread.since == now
         });
     }
 
@@ -335,16 +350,19 @@ impl Schedule {
     }
 }
 
-/// Shares the time since the thread's last known change out in its recent proportions.
-fn fill_gap(thread: &mut Thread, now: Nanos) {
-    let (gap, recent) = ((now - thread.since).as_f64(), thread.recent);
-    // A thread that has not switched lately is simply still as it was.
+/// Shares a gap out in the thread's recent proportions. One that had not switched lately is taken to be as it was.
+fn fill_gap(thread: &mut Thread, gap: Range<Nanos>) {
+    if thread.since + STEADY < gap.start {
+        return;
+    }
+    thread.settle(gap.start.max(thread.since));
+    let (length, recent) = ((gap.end - thread.since).as_f64(), thread.recent);
     if recent.running > 0.0 && recent.total() > recent.running {
-        let part = |time| gap * ratio(time, recent.total());
-        thread.short_blocks += part(recent.blocked) * ratio(thread.short_blocks, thread.times.blocked);
+        let part = |time| length * ratio(time, recent.total());
+        thread.short_blocks += part(recent.blocked) * ratio(thread.short_blocks, thread.times.blocked).min(1.0);
         thread.times.running += part(recent.running);
         thread.times.runnable += part(recent.runnable);
         thread.times.blocked += part(recent.blocked);
-        thread.since = now;
+        thread.since = gap.end;
     }
 }

@@ -221,7 +221,10 @@ fn end_of(stream: &Stream, thread: &Thread, scene: &Scene) -> Option<Nanos> {
     match scene.program.images.get(&stream.image).map_or(Some(scene.now), |image| image.ended) {
         Some(image_ended) => Some(ended.unwrap_or(image_ended)),
         // Other destructors may run after the one that noted the end.
-        None => ended.filter(|_| identity::is_gone(stream.pid, stream.tid)),
+        // A thread that did not come from `pthread_create` notes none, and only the kernel tells.
+        None => ended
+            .or((!scene.threads.live.contains_key(&stream.tid)).then_some(scene.now))
+            .filter(|_| identity::is_gone(stream.pid, stream.tid)),
     }
 }
 
