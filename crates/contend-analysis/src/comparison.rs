@@ -107,8 +107,11 @@ fn likeness(a: &Finding, b: &Finding) -> u32 {
     if a.cause == b.cause && function + resource > 0 { 2 * function + 3 * resource + u32::from(is_exact) } else { 0 }
 }
 
+/// A finding, and whether it is worth fixing.
+type Listed<'a> = (&'a Finding, bool);
+
 pub fn compare(before: &Report, after: &Report, timing: Timing) -> Comparison {
-    fn all(report: &Report) -> Vec<(&Finding, bool)> {
+    fn all(report: &Report) -> Vec<Listed<'_>> {
         report
             .findings
             .iter()
@@ -130,7 +133,7 @@ pub fn compare(before: &Report, after: &Report, timing: Timing) -> Comparison {
     }
     let matched = old.iter().zip(partner).map(|(old, partner)| (Some(*old), partner.map(|index| new[index])));
     let unmatched = new.iter().zip(is_taken).filter(|(_, is_taken)| !is_taken).map(|(new, _)| (None, Some(*new)));
-    let difference = |(old, new): (Option<(&Finding, bool)>, Option<(&Finding, bool)>)| {
+    let difference = |(old, new): (Option<Listed<'_>>, Option<Listed<'_>>)| {
         let change = match (old, new) {
             (None | Some((_, false)), None | Some((_, false))) => return None,
             (Some((old, _)), Some((new, _))) if old.score_low <= new.score_high && new.score_low <= old.score_high => {

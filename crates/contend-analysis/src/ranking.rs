@@ -64,7 +64,7 @@ fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding 
     let (removed, relief): (Sums<_>, f64) =
         (loss.by_thread.iter().chain(beyond_loss()).collect(), beyond_loss().map(|(_, time)| time).sum());
     let removed = share_out(evidence, removed);
-    let running: f64 = evidence.tally.schedule.threads.values().map(|thread| thread.times.running).sum();
+    let running: f64 = evidence.tally.schedule.threads.values().map(|thread| thread.cpu_time()).sum();
     let cpus = evidence.tally.catalog.cpus() as f64;
     let speedup = |scale: f64, error: f64| {
         let gain = match loss.gain {
@@ -79,7 +79,7 @@ fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding 
         let speedup = 1.0 / (1.0 - ratio(gain, evidence.wall).clamp(0.0, 0.99));
         1.0 + (speedup - 1.0) * (1.0 + error)
     };
-    let (low, high) = loss.spread;
+    let (low, high) = (loss.spread.0.clamp(0.0, 1.0), loss.spread.1.max(1.0));
     Finding {
         place: loss.site.place.clone(),
         inlined: loss.site.inlined.clone(),

@@ -64,11 +64,8 @@ impl<'a> Replay<'a> {
         let runner = |(&tid, thread): (&Tid, &'a Thread)| {
             let serves = thread.looks.iter().any(|look| look.blockage == Blockage::Poll)
                 || awaiting_requests.get(&tid) > 0.05 * thread.lifetime();
-            let asleep = if tally.schedule.has_switches {
-                thread.times.blocked
-            } else {
-                thread.lifetime() - thread.usage.as_ref().map_or(0.0, |(_, usage)| usage.running.as_f64())
-            };
+            let asleep =
+                if tally.schedule.has_switches { thread.times.blocked } else { thread.lifetime() - thread.cpu_time() };
             let is_bystander = thread.is_main || !thread.has_ended || thread.life.end + Nanos::millis(5) > tally.wall;
             let slack = if serves || is_bystander { (asleep - waited.get(&tid)).max(0.0) } else { 0.0 };
             let crowding = ratio(thread.preemption.by_own.total(), thread.times.running);
@@ -82,7 +79,7 @@ impl<'a> Replay<'a> {
         let rate = |(runner, thread): &(Runner, &Thread)| {
             let lost = lost.get(&runner.tid) * scale;
             // The rest of its work must still be done.
-            let most = runner.busy - (thread.times.running - thread.held.as_f64() - lost * cpu_share).max(0.0);
+            let most = runner.busy - (thread.cpu_time() - thread.held.as_f64() - lost * cpu_share).max(0.0);
             ratio((lost * (1.0 + cpu_share * runner.crowding)).min(most), runner.busy).clamp(0.0, 0.98)
         };
         let rates: Vec<_> = self.runners.iter().map(rate).collect();

@@ -137,11 +137,7 @@ fn working_time(tally: &Tally, tid: Tid) -> f64 {
     let Some(thread) = tally.schedule.threads.get(&tid) else { return 0.0 };
     let (hooked, held) = (thread.hooked.as_f64(), thread.held.as_f64());
     if !tally.schedule.has_switches {
-        let busy_share = thread
-            .usage
-            .as_ref()
-            .map_or(1.0, |(time, usage)| ratio(usage.running.as_f64(), (*time - thread.life.start).as_f64()));
-        return (thread.lifetime() - hooked).min(thread.lifetime() * busy_share) - held;
+        return thread.cpu_time() - held;
     }
     let long_blocks = thread.times.blocked - thread.short_blocks;
     thread.times.running + thread.short_blocks - (hooked - long_blocks).max(0.0) - held

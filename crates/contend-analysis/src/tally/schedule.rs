@@ -101,6 +101,18 @@ impl Thread {
         (self.life.end - self.life.start).as_f64()
     }
 
+    /// Its running time; without switch records, as the kernel's totals suggest.
+    pub fn cpu_time(&self) -> f64 {
+        let share =
+            |(time, usage): &(Nanos, Usage)| ratio(usage.running.as_f64(), (*time - self.life.start).as_f64()).min(1.0);
+        match self.times.total() {
+            0.0 => (self.lifetime() * self.usage.as_ref().map_or(1.0, share))
+                .min(self.lifetime() - self.hooked.as_f64())
+                .max(0.0),
+            _ => self.times.running,
+        }
+    }
+
     /// Books the time since the last change to the present state.
     fn settle(&mut self, now: Nanos) {
         let length = (now - std::mem::replace(&mut self.since, now)).as_f64();

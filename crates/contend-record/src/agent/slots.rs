@@ -103,7 +103,7 @@ impl<'a> Agents<'a> {
         self.free_processes(scene);
         (self.last_round, self.last_active) = (scene.now, active);
         scene.charge(budget::HOOK_RECORD, records);
-        scene.budget.note(budget::CALL_EVENT.times(calls as u64), scene.busy_cpus);
+        scene.budget.note(budget::CALL_EVENT.times(calls), scene.busy_cpus);
         if let missed @ 1.. = self.session.header().threads_missed.load(Relaxed) * u32::from(is_last) {
             scene.sink.missing(format!("Lock waits of {missed} threads: they began inside a seccomp sandbox, or beyond the limit on live threads. Lift the sandbox, or use fewer threads."));
         }

@@ -20,15 +20,15 @@ use crate::text::{factor, percent};
 pub fn compare(arguments: Compare) -> Result<Ending, Failure> {
     let sides = [arguments.a.as_os_str(), arguments.b.as_os_str()];
     let json = Json::new(arguments.json.as_deref(), &sides.map(Path::new))?;
-    let ([before, after], pairs) = if arguments.commands {
+    let ([before, after], timing) = if arguments.commands {
         json.refuse_standard_output()?;
         run_in_turn(sides, arguments.runs)?
     } else {
         let reports = [recording::analyse(sides[0].as_ref())?, recording::analyse(sides[1].as_ref())?];
         let [before, after] = [0, 1].map(|side| reports[side].recording.wall_ns as f64);
-        (reports, vec![(before, after)])
+        (reports, Timing::of(&[(before, after)]))
     };
-    let comparison = compare_reports(&before, &after, Timing::of(&pairs));
+    let comparison = compare_reports(&before, &after, timing);
     if !json.takes_standard_output() {
         (if arguments.commands { terminal::to_stderr } else { terminal::to_stdout })(&describe(&comparison));
     }
@@ -41,7 +41,7 @@ pub fn compare(arguments: Compare) -> Result<Ending, Failure> {
 }
 
 /// The timed runs are unobserved. The two recorded runs come first, and so are the warm-up.
-fn run_in_turn(lines: [&OsStr; 2], runs: u32) -> Result<([Report; 2], Vec<(f64, f64)>), Failure> {
+fn run_in_turn(lines: [&OsStr; 2], runs: u32) -> Result<([Report; 2], Timing), Failure> {
     let check = |line: &OsStr, status: std::process::ExitStatus| match status.success() {
         true => Ok(()),
         false => Err(Failure::Command { line: line.to_owned(), status }),
@@ -82,7 +82,7 @@ fn run_in_turn(lines: [&OsStr; 2], runs: u32) -> Result<([Report; 2], Vec<(f64, 
             time(lines[1]).and_then(|after| Ok((time(lines[0])?, after)))?
         })
     };
-    Ok((reports, (0..runs).map(pair).collect::<Result<_, Failure>>()?))
+    Ok((reports, Timing::of(&(0..runs).map(pair).collect::<Result<Vec<_>, Failure>>()?)))
 }
 
 fn describe(Comparison { timing, findings, missing, .. }: &Comparison) -> String {
