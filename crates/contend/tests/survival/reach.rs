@@ -39,7 +39,7 @@ fn a_binary_deleted_while_it_runs_is_still_named() {
     let bench = bench(&["pair"]);
     let job = bench.start("contend record -- ./pair lock");
     job.expect("ready");
-    job.wait_until("recorded wait", || bench.details("contend.trace").contains("pthread_mutex_lock").then_some(()));
+    job.wait_until("named function on disk", || bench.details("contend.trace").contains("take_turn").then_some(()));
     bench.run("rm pair").exited(0);
     job.finish().exited(0);
     let details = bench.details("contend.trace");
