@@ -13,6 +13,7 @@ use crate::statistics::{Series, Sums, ratio};
 /// A longer sleep than this is rarely seen inside a strip, and is often caught by a look.
 pub const SHORT_BLOCK: Nanos = Nanos::millis(1);
 
+const LONG_BLOCK: Nanos = Nanos::millis(100);
 const STEADY: Nanos = Nanos::millis(4);
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -123,6 +124,21 @@ impl Thread {
                 State::Blocked => times.blocked += length,
                 State::Unknown => {}
             }
+        }
+    }
+
+    /// A very long sleep is sure to be looked at. Of the middling ones only some are, and must stand for the rest.
+    fn extend_looks(&mut self) {
+        let is_middling = |look: &Look| !look.is_short && look.time < look.count * LONG_BLOCK.as_f64();
+        let explained: f64 = self.looks.iter().filter(|look| !look.is_short).map(|look| look.time).sum();
+        let unexplained = (self.times.blocked - self.short_blocks - self.hooked.as_f64() - explained).max(0.0);
+        let (count, time) = self
+            .looks
+            .iter()
+            .filter(|look| is_middling(look))
+            .fold((0.0, 0.0), |sum, look| (sum.0 + look.count, sum.1 + look.time));
+        for look in self.looks.iter_mut().filter(|look| is_middling(look) && count >= 3.0) {
+            look.time *= 1.0 + ratio(unexplained, time);
         }
     }
 
@@ -359,6 +375,7 @@ impl Schedule {
             self.end(tid);
             self.thread(tid).has_ended = false;
         }
+        self.threads.values_mut().for_each(Thread::extend_looks);
     }
 }
 
