@@ -91,6 +91,8 @@ fn is_standard(function: &str) -> bool {
 pub struct Site {
     pub place: Place,
     pub location: Option<LocationId>,
+    /// False if the stack never reaches the user's code, so that the place is a library's.
+    pub is_users: bool,
     /// Innermost first, like the other lists.
     pub inlined: Vec<String>,
     pub callers: Vec<String>,
@@ -205,6 +207,7 @@ impl<'a> Sites<'a> {
                 line: source.line,
             },
             location: Some(location),
+            is_users: own.is_some(),
             inlined: names(&frames[..frame]),
             callers,
             callees: stack[..depth].iter().flat_map(|&id| names(self.catalog.frames(id))).collect(),

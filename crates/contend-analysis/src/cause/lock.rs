@@ -126,6 +126,9 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
     };
     let (measured, sampled) = (lock.series.spread(evidence.tally.wall), sampling_spread(lock.samples));
     let spread = if lock.unseen.total() > 0.5 * total { sampled } else { measured };
+    // Without unwind tables the waiter's own function is out of sight, and the code that it runs must stand for it.
+    let work = || lock.by_thread.iter().flat_map(|(tid, _)| evidence.work_of(tid));
+    let site = if site.is_users || work().next().is_none() { site } else { evidence.main_site(work()) };
     let mut loss = Loss::new(
         if is_preempted { Cause::Preemption } else { Cause::Lock },
         site.clone(),
@@ -144,6 +147,11 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
     loss.culprits = match (lock.holders.len(), lock.meanwhile.len()) {
         (1.., _) => evidence.culprits_at(holders(evidence, &lock)),
         (0, 1..) if library.is_none() || site.is_in_openmp() => evidence.culprits(lock.meanwhile.iter()),
+        _ if library.is_none() && work().next().is_some() => evidence.culprits(
+            lock.by_thread
+                .iter()
+                .flat_map(|(tid, _)| evidence.work_of(tid).map(move |(stack, time)| ((tid, stack), time))),
+        ),
         _ => evidence.culprits(callers()),
     };
     if lock.waits > 0 && mean > 0.0 {

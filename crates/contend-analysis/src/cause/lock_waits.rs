@@ -13,6 +13,7 @@ use crate::tally::schedule::Thread;
 
 /// How many signs of a lock it takes to lay short sleeps to it.
 const LEAST_SIGNS: f64 = 3.0;
+const MUSL_MUTEX_WITH_WAITERS: u32 = 0x8000_0010;
 
 #[derive(Default)]
 pub struct Lock {
@@ -154,7 +155,8 @@ struct Signs {
 
 fn lock_word(evidence: &Evidence<'_>, stack: StackId, blockage: Blockage) -> Option<u64> {
     let (Blockage::Futex { word, expected }, site) = (blockage, evidence.sites.of(stack)) else { return None };
-    is_lock_futex(&site, expected == 2 || openmp::is_lock_value(expected, &site)).then_some(word.0)
+    is_lock_futex(&site, expected == 2 || expected == MUSL_MUTEX_WITH_WAITERS || openmp::is_lock_value(expected, &site))
+        .then_some(word.0)
 }
 
 fn unhooked_sleep(thread: &Thread) -> f64 {
