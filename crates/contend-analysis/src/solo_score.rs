@@ -39,6 +39,7 @@ pub struct Solo<'a> {
 }
 
 struct Trials {
+    is_long: bool,
     windows: FxHashSet<usize>,
     weight: Box<Estimate>,
     lost: Box<Estimate>,
@@ -95,6 +96,7 @@ fn gather(tally: &Tally, long: bool) -> FxHashMap<(Option<Tid>, BlockId), Trials
                 }
                 let zeroes = || Box::new([0.0; REPLICATES + 1]);
                 let sums = gathered.entry(key).or_insert_with(|| Trials {
+                    is_long: long,
                     windows: FxHashSet::default(),
                     weight: zeroes(),
                     lost: zeroes(),
@@ -215,8 +217,8 @@ impl<'a> Solo<'a> {
                 solo.pools.len() - 1
             });
             let pool = &mut solo.pools[index];
-            // Few windows understate their own spread.
-            let widening = 1.0 + 3.0 / (trials.windows.len() - 1) as f64;
+            // Few short windows understate their own spread. A long one is itself the mean of a hundred strips.
+            let widening = if trials.is_long { 1.0 } else { 1.0 + 3.0 / (trials.windows.len() - 1) as f64 };
             let share = |replicate: usize| ratio(trials.lost[replicate], trials.weight[replicate]);
             for (replicate, lost) in pool.lost.iter_mut().enumerate() {
                 *lost += time * (share(0) + (share(replicate) - share(0)) * widening).min(1.0);

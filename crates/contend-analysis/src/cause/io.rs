@@ -41,7 +41,9 @@ fn compare<'a>(kind: Kind, io: &'a Tally) -> Option<Comparison<'a>> {
         return None;
     }
     let (alone, others) = (mean(&baseline), [&io.beside, &io.alone]);
-    let share = 1.0 - ratio(alone, mean(&others));
+    // A call that began alone may have met another later, but cannot have lost more than those that began behind one.
+    let others = if mean(&others) > mean(&[&io.beside]) { &others[..1] } else { &others[..] };
+    let share = 1.0 - ratio(alone, mean(others));
     let mut random = fastrand::Rng::with_seed(3);
     let mut resample = |parts: &[&Lengths]| {
         // The kept lengths give the spread; the exact sums give the centre.
@@ -55,7 +57,7 @@ fn compare<'a>(kind: Kind, io: &'a Tally) -> Option<Comparison<'a>> {
         ratio(parts.iter().map(|part| sum(part)).sum(), parts.iter().map(|part| part.count as f64).sum())
     };
     let (low, high) =
-        interval(&mut (0..REPLICATES).map(|_| 1.0 - ratio(resample(&baseline), resample(&others))).collect::<Vec<_>>());
+        interval(&mut (0..REPLICATES).map(|_| 1.0 - ratio(resample(&baseline), resample(others))).collect::<Vec<_>>());
     (share > LEAST_SHARE).then(|| Comparison {
         kind,
         io,

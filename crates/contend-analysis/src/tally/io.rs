@@ -75,7 +75,7 @@ struct Call {
     kind: Kind,
     /// With the device, for a disk.
     medium: (Medium, u64),
-    /// Whether it can be judged: whether every call of the other threads is known around it.
+    /// Whether it can be judged: it kept its CPU, and every call of the other threads is known around it.
     is_judged: bool,
     is_soloist: bool,
 }
@@ -90,7 +90,15 @@ pub struct Io {
 }
 
 impl Io {
-    pub fn add(&mut self, end: Nanos, tid: Tid, wait: Wait, catalog: &Catalog, windows: &Windows) {
+    pub fn add(
+        &mut self,
+        end: Nanos,
+        tid: Tid,
+        wait: Wait,
+        last_preempted: Nanos,
+        catalog: &Catalog,
+        windows: &Windows,
+    ) {
         let (start, is_read) = (end - wait.length, wait.class == Class::Read);
         let medium = match catalog.file(wait.object).map(|file| file.kind) {
             _ if wait.class == Class::Map => Some(Medium::AddressSpace),
@@ -136,7 +144,8 @@ impl Io {
             },
         );
         let window = windows.soloist_at(start);
-        let (is_judged, is_soloist) = (window.is_some() || end >= self.thinned_until, window == Some(Some(tid)));
+        let (is_judged, is_soloist) =
+            ((window.is_some() || end >= self.thinned_until) && last_preempted <= start, window == Some(Some(tid)));
         self.calls.push(Call { start, end, tid, kind, medium, is_judged, is_soloist });
         if self.calls.len() >= BATCH {
             self.finish();

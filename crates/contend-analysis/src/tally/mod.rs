@@ -93,9 +93,14 @@ impl Tally {
             What::Wait(wait) => {
                 self.schedule.thread(tid).hooked += wait.weight;
                 match wait.class {
-                    Class::Read | Class::Write | Class::Sync | Class::Map => {
-                        self.io.add(time, tid, wait, &self.catalog, &self.windows)
-                    }
+                    Class::Read | Class::Write | Class::Sync | Class::Map => self.io.add(
+                        time,
+                        tid,
+                        wait,
+                        self.schedule.thread(tid).last_preemption.end,
+                        &self.catalog,
+                        &self.windows,
+                    ),
                     _ => self.waits.wait(time, tid, wait, &mut self.schedule, &self.samples),
                 }
             }

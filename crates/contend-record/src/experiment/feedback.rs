@@ -28,6 +28,7 @@ impl Tally {
 struct Activity {
     slot: usize,
     strips: u32,
+    passes: u64,
     time: Nanos,
     by_block: FxHashMap<BlockId, Nanos>,
     /// Beside the others, and as soloist.
@@ -63,6 +64,7 @@ pub struct Feedback {
     tallies: FxHashMap<BlockId, Tally>,
     threads: FxHashMap<Tid, Activity>,
     with_strips: FxHashMap<Tid, usize>,
+    paces: FxHashMap<Tid, u64>,
     held: Nanos,
     /// A block that never runs long without another, sparser one tells nothing new, and only disturbs.
     covered_by: FxHashMap<BlockId, BlockId>,
@@ -100,6 +102,7 @@ impl Feedback {
         }
         let time = strip.length - strip.outside;
         (thread.slot, thread.strips, thread.time) = (slot, thread.strips + 1, thread.time + time);
+        thread.passes += u64::from(strip.passes);
         *thread.by_block.entry(strip.block).or_default() += time;
         self.form != Some(Form::Search)
     }
@@ -130,6 +133,11 @@ impl Feedback {
         // The others must have time to finish their calls, and the soloist to make some of its own.
         let window = means().fold(0.0, f64::max) * 1.5 + means().fold(f64::MAX, f64::min) * 3.0;
         (busy.len() > 1).then(|| (busy.iter().map(|(tid, io)| (io.slot, **tid)).collect(), Nanos(window as u64)))
+    }
+
+    /// A thread's time per pass in the last experiment, in picoseconds.
+    pub(super) fn pace_of(&self, tid: Tid) -> u64 {
+        self.paces.get(&tid).copied().unwrap_or(0)
     }
 
     pub(super) fn threads_with_strips(&self) -> Vec<(usize, Tid)> {
@@ -188,6 +196,8 @@ impl Feedback {
         if self.has_probes && form == Form::Alternating {
             self.with_strips.clear();
         }
+        self.paces =
+            threads.iter().map(|(tid, thread)| (*tid, thread.time.times(1000).0 / thread.passes.max(1))).collect();
         self.with_strips.extend(threads.iter().map(|(tid, thread)| (*tid, thread.slot)));
         let shares = threads.iter().flat_map(|(tid, thread)| {
             thread.by_block.iter().map(|(block, time)| (*block, *tid, time.as_f64() / thread.time.as_f64().max(1.0)))

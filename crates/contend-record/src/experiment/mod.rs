@@ -93,10 +93,14 @@ impl<'a> Experimenter<'a> {
         self.digest(scene, heat);
         let design = match self.search.next_batch(scene) {
             Some(spots) => Design { spots, window: Nanos::micros(400), soloists: Vec::new(), form: Form::Search },
-            None if scene.now < self.not_before || scene.budget.is_overdrawn() => return,
+            None if scene.now < self.not_before
+                || (scene.budget.is_overdrawn() && !self.long_solos.values().any(|left| *left > 0)) =>
+            {
+                return;
+            }
             None => match self.design(scene, heat) {
                 // Half may be owed, or long windows would wait for most of a short run.
-                Some(design) if scene.budget.affords(Nanos(design.cost().0 / 2)) => design,
+                Some(design) if scene.budget.affords(Nanos(design.cost().0 / 2)) || self.is_paying(&design) => design,
                 _ => return,
             },
         };
@@ -135,6 +139,7 @@ impl<'a> Experimenter<'a> {
         self.feedback.begin((windows.0, design.window), &blocks, design.form, !sites.is_empty());
         if let (Form::LongSolo, [(_, Soloist::Thread(tid))]) = (design.form, &design.soloists[..]) {
             *self.long_solos.entry(*tid).or_insert(LONG_SOLOS) -= 1;
+            self.not_before = scene.now + design.length().times(10);
         }
         let start = windows.0;
         if design.form != Form::Search {
@@ -146,6 +151,11 @@ impl<'a> Experimenter<'a> {
         }
         self.running =
             Some(Running { end: start + design.length(), started, sites, is_noticed: design.form != Form::LongSolo });
+    }
+
+    /// A long solo in which the soloist was much faster won back a good part of its cost, and so will the next.
+    fn is_paying(&self, design: &Design) -> bool {
+        matches!((design.form, &design.soloists[..]), (Form::LongSolo, [(_, Soloist::Thread(tid))]) if self.long_solos.contains_key(tid))
     }
 
     /// Tells the agents the timetable. Returns its start and soloists.
@@ -177,10 +187,13 @@ impl<'a> Experimenter<'a> {
             });
         }
         let is_due = |tid: &Tid| heat.is_roaming(*tid) && self.long_solos.get(tid).is_none_or(|left| *left > 0);
+        // The thread with the slowest passes is the one that waits for each miss, rather than streaming past them.
         let roamer = busy
             .iter()
-            .filter(|(_, tid)| is_due(tid))
-            .find_map(|(_, tid)| Some((scene.threads.live.get(tid)?.slot?, *tid)));
+            .map(|(_, tid)| *tid)
+            .filter(is_due)
+            .max_by_key(|tid| (self.long_solos.contains_key(tid), self.feedback.pace_of(*tid)));
+        let roamer = roamer.and_then(|tid| Some((scene.threads.live.get(&tid)?.slot?, tid)));
         // The short windows go first, and a few threads must stand for the rest.
         if let Some(roamer) = roamer.filter(|(_, tid)| {
             self.may_hold
