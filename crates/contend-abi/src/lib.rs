@@ -15,4 +15,6 @@ pub use call_ring::{CALL_CELLS, CallCell, CallEvent, CallRing, MAX_FUNCTIONS};
 pub use plan::{COUNTERS, MAX_WINDOWS, Plan, Role, TickWord};
 pub use record::{Class, Record, SPAWN_SITE, STACK_WORDS};
 pub use ring::Ring;
-pub use session::{Header, MAX_PROCESSES, MAX_THREADS, Process, SESSION_VARIABLE, Session, SlotState, Thread};
+pub use session::{
+    AllocationCounts, Header, MAX_PROCESSES, MAX_THREADS, Process, SESSION_VARIABLE, Session, SlotState, Thread,
+};

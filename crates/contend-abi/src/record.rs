@@ -88,6 +88,11 @@ pub enum Record {
         address: u64,
         time: u64,
     },
+    /// The start of a socket's own `sockaddr` and of its peer's. `object` is as in the waits on it.
+    Socket {
+        object: u64,
+        addresses: [[u64; 3]; 2],
+    },
 }
 
 fn pair(low: u32, high: u32) -> u64 {
@@ -112,6 +117,9 @@ impl Record {
             }
             Record::Hold { start, end } => write(&[head(5, 0, 0), start, end]),
             Record::Allocate { site, address, size, time } => write(&[head(6, 0, site), address, size, time]),
+            Record::Socket { object, addresses: [[a, b, c], [d, e, f]] } => {
+                write(&[head(8, 0, 0), object, a, b, c, d, e, f])
+            }
             Record::Free { address, time } => write(&[head(7, 0, 0), address, time]),
         }
     }
@@ -139,6 +147,7 @@ impl Record {
             (5, &[start, end]) => Record::Hold { start, end },
             (6, &[address, size, time]) => Record::Allocate { site, address, size, time },
             (7, &[address, time]) => Record::Free { address, time },
+            (8, &[object, a, b, c, d, e, f]) => Record::Socket { object, addresses: [[a, b, c], [d, e, f]] },
             _ => return None,
         };
         Some((record, &[]))

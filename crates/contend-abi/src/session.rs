@@ -67,6 +67,9 @@ impl SlotState {
     }
 }
 
+/// Allocations seen lately, by hash of their site. Written only until a count is full, so reading shares nothing.
+pub type AllocationCounts = [AtomicU8; 4096];
+
 #[repr(C, align(64))]
 pub struct Process {
     /// As the process sees it, in the PID namespace with inode `pid_namespace`.
@@ -93,6 +96,7 @@ pub struct Process {
     pub zone_count: AtomicU32,
     /// Start and end of address ranges reserved for trampolines.
     pub zones: [[AtomicU64; 2]; 64],
+    pub allocations: AllocationCounts,
     /// How often each descriptor was closed, to tell whether its number still means the same file.
     closes: [AtomicU8; 1024],
 }
@@ -128,8 +132,8 @@ pub struct Thread {
     pub passes: [AtomicU32; COUNTERS],
     /// The sites whose stacks the recorder has.
     pub known_sites: [AtomicU32; 256],
-    /// Allocations recorded lately, by hash of their site.
-    pub allocations: [AtomicU8; 1024],
+    /// The descriptors that have been described, each with the count of its closes.
+    pub known_descriptors: [AtomicU32; 256],
     pub ring: Ring,
 }
 

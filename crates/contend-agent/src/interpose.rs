@@ -17,9 +17,10 @@ unsafe extern "C" {
 }
 
 /// The next definition of a function, after ours.
+#[repr(C)]
 pub struct Real {
-    name: &'static str,
     address: AtomicUsize,
+    name: &'static str,
 }
 
 impl Real {
@@ -76,7 +77,7 @@ impl Real {
 /// Defines hooks. In a body, the hook's name calls the real function, and the name in brackets is its `Caller`.
 /// Arguments and results are whole registers, so an `int` result must be read with `as i32`.
 macro_rules! hooks {
-    ($(fn $name:ident [$caller:pat] ($($argument:ident),*) $body:block)*) => {
+    ($(fn $name:ident [$caller:pat $(, unless alone with at most $calm:literal)?] ($($argument:ident),*) $body:block)*) => {
         $(
             #[inline(always)]
             #[allow(clippy::too_many_arguments)]
@@ -93,7 +94,7 @@ macro_rules! hooks {
                 #[cfg_attr(preload, unsafe(export_name = stringify!($name)))]
                 #[unsafe(naked)]
                 pub extern "C" fn entry() {
-                    enter_hook!(body)
+                    enter_hook!(body $(, $calm)?)
                 }
 
                 extern "C" fn body($($argument: usize,)* sp: f64, bp: f64) -> usize {

@@ -73,6 +73,15 @@ pub fn read_lines(path: &CStr, mut take: impl FnMut(&[u8])) {
     call(number::CLOSE, [file]);
 }
 
+/// The start of a socket's own address and of its peer's, which is zeroes if it has none.
+pub fn socket_addresses(descriptor: u32) -> Option<[[u64; 3]; 2]> {
+    let ask = |which| {
+        let (mut address, mut length) = ([0u64; 3], 24u32);
+        call(which, [descriptor as usize, address.as_mut_ptr() as usize, &raw mut length as usize]).map(|_| address)
+    };
+    Some([ask(number::GETSOCKNAME)?, ask(number::GETPEERNAME).unwrap_or_default()])
+}
+
 pub fn attach_segment(id: usize) -> Option<usize> {
     call(number::SHMAT, [id])
 }

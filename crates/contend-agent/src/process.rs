@@ -3,9 +3,9 @@
 use core::cell::UnsafeCell;
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
-use contend_abi::{Header, Process, SESSION_VARIABLE, Session};
+use contend_abi::{AllocationCounts, Header, Process, SESSION_VARIABLE, Session};
 
 use crate::{arch, calls, clock, hooks, kernel, thread, zones};
 
@@ -15,9 +15,11 @@ use crate::{arch, calls, clock, hooks, kernel, thread, zones};
 pub struct Life {
     id: AtomicU64,
     joining: AtomicBool,
+    allocations: AtomicPtr<AllocationCounts>,
 }
 
-pub static LIFE: Life = Life { id: AtomicU64::new(0), joining: AtomicBool::new(false) };
+pub static LIFE: Life =
+    Life { id: AtomicU64::new(0), joining: AtomicBool::new(false), allocations: AtomicPtr::new(core::ptr::null_mut()) };
 
 struct Attachment(UnsafeCell<Option<Session<'static>>>);
 
@@ -30,6 +32,8 @@ static LAST_LIFE: AtomicU64 = AtomicU64::new(0);
 static LAST_PID: AtomicU32 = AtomicU32::new(0);
 static SANDBOXED: AtomicBool = AtomicBool::new(false);
 static THREADED: AtomicBool = AtomicBool::new(false);
+/// From when the hooks are ready until the first thread starts.
+pub static IS_ALONE: AtomicBool = AtomicBool::new(false);
 pub static STACK_TOP: AtomicUsize = AtomicUsize::new(0);
 
 const DORMANT: u64 = u64::MAX;
@@ -43,6 +47,7 @@ static START: extern "C" fn(i32, *const *const c_char, *const *const c_char) = s
 
 extern "C" fn start(_: i32, arguments: *const *const c_char, environment: *const *const c_char) {
     hooks::resolve();
+    IS_ALONE.store(!is_threaded(), Relaxed);
     STACK_TOP.store(arguments as usize, Relaxed);
     let Some([segment, nonce, seccomp]) = invitation(environment) else { return };
     // A filter that an ancestor installed may kill us for attaching. The loader has just used the calls that read it.
@@ -109,6 +114,13 @@ pub fn life() -> u64 {
     LIFE.id.load(Acquire)
 }
 
+/// None in a child that has not joined yet.
+#[inline(always)]
+pub fn allocation_counts() -> Option<&'static AllocationCounts> {
+    // SAFETY: null, or a part of the segment, which is never detached.
+    unsafe { LIFE.allocations.load(Relaxed).as_ref() }
+}
+
 /// This process's slot, joining the recording first if it is a new fork.
 pub fn current() -> Option<(usize, &'static Process)> {
     let session = session()?;
@@ -148,6 +160,8 @@ fn join(session: Session<'static>) -> Option<()> {
     ] {
         flag.store(0, Relaxed);
     }
+    process.allocations.iter().for_each(|count| count.store(0, Relaxed));
+    LIFE.allocations.store((&raw const process.allocations).cast_mut(), Relaxed);
     SLOT.store(slot, Relaxed);
     state.publish();
     Some(())
@@ -168,6 +182,7 @@ pub fn enter_sandbox() {
 /// Stops all recording, for a program that is about to turn the cycle counter off.
 pub fn go_dormant() {
     enter_sandbox();
+    LIFE.allocations.store(core::ptr::null_mut(), Relaxed);
     LIFE.id.store(DORMANT, Release);
 }
 
@@ -179,7 +194,11 @@ pub fn is_threaded() -> bool {
 
 /// True the first time only.
 pub fn become_threaded() -> bool {
-    !is_threaded() && !THREADED.swap(true, Relaxed)
+    if is_threaded() {
+        return false;
+    }
+    IS_ALONE.store(false, Relaxed);
+    !THREADED.swap(true, Relaxed)
 }
 
 /// Wakes the recorder and waits until `done`, for as long as the recorder lives.

@@ -35,6 +35,17 @@ impl Caller {
         Caller { callee, sp: sp.to_bits() as usize, bp: bp.to_bits() as usize }
     }
 
+    /// Runs a rare path. The caller travels there in registers, so that the common path needs no frame.
+    #[inline(always)]
+    pub fn aside(self, path: impl FnOnce(Caller) -> usize) -> usize {
+        #[cold]
+        #[inline(never)]
+        fn run(path: impl FnOnce(Caller) -> usize, callee: &'static Real, sp: usize, bp: f64) -> usize {
+            path(Caller { callee, sp, bp: bp.to_bits() as usize })
+        }
+        run(path, self.callee, self.sp, f64::from_bits(self.bp as u64))
+    }
+
     #[inline(always)]
     fn word(&self, index: usize) -> u64 {
         // SAFETY: callers stay within the live part of the stack.

@@ -102,8 +102,7 @@ fn bind(slot: Option<usize>) -> Option<&'static Thread> {
     thread.wake_allowance.store(256, Relaxed);
     thread.stack_allowance.store(4, Relaxed);
     thread.allocation_allowance.store(512, Relaxed);
-    thread.known_sites.iter().for_each(|site| site.store(0, Relaxed));
-    thread.allocations.iter().for_each(|count| count.store(0, Relaxed));
+    thread.known_sites.iter().chain(&thread.known_descriptors).for_each(|site| site.store(0, Relaxed));
     let calls = session.call_ring(slot);
     if let Some(calls) = calls.filter(|calls| calls.limit.load(Relaxed) == 0) {
         calls.limit.store(CALL_CELLS as u64, Relaxed);

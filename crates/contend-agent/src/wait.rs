@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use contend_abi::{Class, Record, Thread};
 
 use crate::site::{Caller, spend};
-use crate::{clock, process, thread};
+use crate::{clock, kernel, process, thread};
 
 const QUANTUM_NS: u64 = 200_000;
 
@@ -113,10 +113,24 @@ impl Wait {
             let (class, object, detail) = (self.class, self.object as u64, self.detail as u64);
             thread::exclusively(thread, || {
                 let site = self.caller.describe(thread);
+                if matches!(class, Class::Read | Class::Write) {
+                    describe_socket(thread, object);
+                }
                 thread.ring.push(Record::Wait { class, site, object, detail, start, end, weight, count });
             });
         }
         ticks
+    }
+}
+
+/// The recorder could learn a socket's addresses only by having the kernel list every connection on the machine.
+fn describe_socket(thread: &Thread, object: u64) {
+    let (known, tag) =
+        (&thread.known_descriptors[object as u32 as usize % 256], (object as u32) << 9 | 256 | (object >> 32) as u32);
+    if known.load(Relaxed) != tag && process::may_call_kernel() {
+        known.store(tag, Relaxed);
+        kernel::socket_addresses(object as u32)
+            .inspect(|&addresses| _ = thread.ring.push(Record::Socket { object, addresses }));
     }
 }
 

@@ -8,13 +8,15 @@ pub const DEFAULT_BUDGET: f64 = 0.03;
 pub const SAMPLE: Nanos = Nanos(17_000);
 pub const FAULT_SAMPLE: Nanos = Nanos(2_000);
 pub const SWITCH_RECORD: Nanos = Nanos(150);
+/// The sampling timer is stopped and started at every switch.
+pub const SWITCH_WHILE_SAMPLING: Nanos = Nanos(1000);
 pub const HOOK_RECORD: Nanos = Nanos(50);
 pub const CALL_EVENT: Nanos = Nanos(11);
 pub const WATCHPOINT_HIT: Nanos = Nanos(17_000);
 
 /// The part of the budget that is planned for, in the first second and after it. The rest covers start-up, the report,
 /// and costs that no model sees.
-const PLANNED: [f64; 2] = [0.65, 0.4];
+const PLANNED: [f64; 2] = [0.5, 0.33];
 /// A short run may borrow this much of itself, or it would end before anything was learnt.
 const ADVANCE: Nanos = Nanos::millis(150);
 /// Savings are capped, so that a quiet hour does not pay for a minute of heavy observation.

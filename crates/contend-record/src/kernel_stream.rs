@@ -6,7 +6,6 @@ use std::path::Path;
 
 use contend_trace::{Cpu, Nanos, Pid, Source, Tid, What};
 
-use crate::budget;
 use crate::experiment::Heat;
 use crate::perf::record::{Body, Record};
 use crate::perf::{Batch, Kernel};
@@ -71,8 +70,7 @@ impl KernelStream {
                 switches += 1;
             }
         }
-        scene.charge(budget::SWITCH_RECORD, switches);
-        self.sampler.note_switches(switches);
+        self.sampler.note_switches(switches, scene);
         self.batch = batch;
         self.batch.fullness
     }
@@ -82,6 +80,8 @@ impl KernelStream {
         match (body, self.own_slice) {
             (Body::SwitchIn, _) => self.own_slice = Some(time),
             (Body::SwitchOut { .. }, Some(start)) => {
+                // It may have come onto the CPU again while switches went unrecorded.
+                let start = start.max(self.sampler.switches_since(time));
                 scene.sink.event(time, Tid(0), What::Observer { cpu, length: time - start });
                 scene.threads.lost_to_others = scene.threads.lost_to_others - (time - start);
                 self.own_slice = None;

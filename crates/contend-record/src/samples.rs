@@ -16,8 +16,8 @@ use crate::perf::{FAULT_PERIOD, Kernel, Kind, SAMPLE_PERIOD};
 use crate::program::{ImageId, Stack};
 use crate::scene::Scene;
 
-/// Samples per busy CPU that a change of behaviour earns at the full rate.
-const DENSE_SAMPLES: u32 = 40;
+/// How long a change of behaviour is sampled at the full rate.
+const DENSE: Nanos = Nanos::millis(40);
 /// Switch records per second and CPU above which they, too, are taken only in some rounds.
 const MANY_SWITCHES: f64 = 20_000.0;
 const ACCESSES_PER_SAMPLE: usize = 8;
@@ -30,10 +30,12 @@ pub struct Sampler {
     /// The share of rounds that the round just ended stands for.
     duty: f64,
     credit: f64,
-    since_change: u32,
+    /// Time sampled.
+    since_change: Nanos,
     last_change: Option<Nanos>,
     change_is_expected: bool,
     switches: u64,
+    switches_resumed: Nanos,
     switch_rate: f64,
     round_start: Nanos,
     /// Samples seen in functions that are not analysed yet.
@@ -45,27 +47,50 @@ impl Sampler {
         self.change_is_expected = true;
     }
 
-    pub fn note_switches(&mut self, count: u64) {
+    /// When the recording of switches last began, before `time`.
+    pub fn switches_since(&self, time: Nanos) -> Nanos {
+        Some(self.switches_resumed).filter(|resumed| *resumed <= time).unwrap_or_default()
+    }
+
+    pub fn note_switches(&mut self, count: u64, scene: &mut Scene) {
+        scene.charge(
+            budget::SWITCH_RECORD + if self.is_on { budget::SWITCH_WHILE_SAMPLING } else { Nanos::ZERO },
+            count,
+        );
         self.switches += count;
     }
 
     /// Decides whether to sample during the coming round.
     pub fn plan(&mut self, scene: &mut Scene, kernel: &Kernel) {
+        self.since_change += if self.is_on { scene.now - self.round_start } else { Nanos::ZERO };
         let has_threads = scene.threads.live.len() > 1;
         // Changes count ever more rarely, or a program that starts threads all the time would be sampled all the time.
         if self.change_is_expected && self.last_change.is_none_or(|last| scene.now > last.times(2) + Nanos::millis(200))
         {
-            (self.since_change, self.last_change) = (0, Some(scene.now));
+            (self.since_change, self.last_change) = (Nanos::ZERO, Some(scene.now));
         }
         self.change_is_expected = false;
         let busy = scene.busy_cpus as f64;
-        let duty = match f64::from(self.since_change) / busy / f64::from(DENSE_SAMPLES) {
+        let duty = match self.since_change.as_f64() / DENSE.as_f64() {
             _ if !has_threads => 0.1,
             ..1.0 => 1.0,
-            ..6.0 => 0.3,
-            ..20.0 => 0.2,
+            // One thread at work beside sleepers has nobody to contend with.
+            _ if scene.busy_cpus == 1 && self.switch_rate < 200.0 => 0.1,
+            ..4.0 => 0.3,
+            ..8.0 => 0.2,
             _ => 0.1,
         };
+        // Where threads switch all the time, that costs far more than the samples do. The first second may overspend.
+        let switching = self.switch_rate * budget::SWITCH_WHILE_SAMPLING.as_f64() / 1e9;
+        let allowed =
+            if scene.now < Nanos::millis(1000) && self.last_change.is_some_and(|change| scene.now < change + DENSE) {
+                0.1
+            } else if scene.now < Nanos::millis(1000) {
+                0.015
+            } else {
+                0.004
+            };
+        let duty = f64::min(duty, allowed / switching);
         let thrift = if scene.budget.is_overdrawn() { 0.5 } else { 1.0 };
         // The recorder must keep up with every CPU's samples on its own.
         self.duty = (duty * scene.budget.scale() * thrift).min(4.0 / busy).clamp(0.002, 1.0);
@@ -94,6 +119,7 @@ impl Sampler {
         if std::mem::replace(&mut self.switches_are_off, !switches) == switches {
             let before = scene.clock.now();
             kernel.switch(Kind::Switches, switches);
+            self.switches_resumed = if switches { before } else { self.switches_resumed };
             scene.sink.event(
                 if switches { scene.clock.now() } else { before },
                 Tid(0),
@@ -125,7 +151,6 @@ impl Sampler {
         if is_fault {
             return sink.event(time, tid, What::Fault { stack, count: FAULT_PERIOD });
         }
-        self.since_change += 1;
         let mut sample = Sample {
             stack,
             period: Nanos((SAMPLE_PERIOD.as_f64() / self.duty.max(0.002)) as u64),

@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Past this many, new stacks keep only their innermost frames, so that memory stays bounded.
 const FULL_STACKS: usize = 200_000;
+const MOST_FILES: usize = 100_000;
 
 pub struct Sink {
     writer: Writer<File>,
@@ -88,12 +89,15 @@ impl Sink {
     }
 
     /// Ids start at 1: a wait on an unknown file has 0.
-    pub fn file(&mut self, file: contend_trace::File) -> FileId {
+    pub fn file(&mut self, file: contend_trace::File) -> Option<FileId> {
+        if self.file_ids.len() >= MOST_FILES {
+            return self.file_ids.get(&file.name).copied();
+        }
         let id = FileId(self.file_ids.len() as u32 + 1);
-        *self.file_ids.entry(file.name.clone()).or_insert_with(|| {
+        Some(*self.file_ids.entry(file.name.clone()).or_insert_with(|| {
             self.writer.define(&Definition::File(id, file));
             id
-        })
+        }))
     }
 
     /// An id whose definition may follow later, or never if the block does not run.

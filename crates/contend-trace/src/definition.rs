@@ -86,13 +86,8 @@ pub struct Block {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileKind {
-    Disk {
-        device: u64,
-    },
-    /// `is_server` if the connection was accepted, so that reading from it is waiting for work.
-    Socket {
-        is_server: bool,
-    },
+    Disk { device: u64 },
+    Socket,
     Other,
 }
 

@@ -18,6 +18,8 @@ pub mod number {
     pub const SHMAT: usize = 30;
     pub const NANOSLEEP: usize = 35;
     pub const GETPID: usize = 39;
+    pub const GETSOCKNAME: usize = 51;
+    pub const GETPEERNAME: usize = 52;
     pub const SHMDT: usize = 67;
     pub const GETRLIMIT: usize = 97;
     pub const SCHED_GETSCHEDULER: usize = 145;
@@ -109,6 +111,17 @@ macro_rules! enter_hook {
     ($body:path) => {
         core::arch::naked_asm!(
             ".cfi_startproc", "endbr64", "movq xmm0, rsp", "movq xmm1, rbp", "jmp {}", ".cfi_endproc", sym $body
+        )
+    };
+    // In a process with one thread, a call goes straight through if its lock word is at most `$calm`.
+    ($body:path, $calm:literal) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc", "endbr64",
+            "cmp byte ptr [rip + {alone}], 0; je 2f",
+            "cmp dword ptr [rdi], {calm}; ja 2f",
+            "jmp [rip + {real}]",
+            "2: movq xmm0, rsp", "movq xmm1, rbp", "jmp {body}", ".cfi_endproc",
+            alone = sym $crate::process::IS_ALONE, calm = const $calm, real = sym REAL, body = sym $body
         )
     };
 }

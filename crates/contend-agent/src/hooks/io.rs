@@ -13,7 +13,8 @@ use crate::{clock, experiment, process, thread, zones};
 /// and is taken to be as quick.
 const QUICK_CALLS: u32 = 32;
 const UNTIMED_CALLS: u32 = 512;
-const QUICK_NS: u64 = 1500;
+/// While the recorder wants more records, and once it does not.
+const QUICK_NS: [u64; 2] = [1500, 20_000];
 
 #[inline(always)]
 fn observe(
@@ -34,8 +35,10 @@ fn observe(
     }
     experiment::hold_point();
     let (result, ticks) = Wait { detail: size, ..Wait::new(caller, class, object()) }.measure(call);
-    thread::local().quick_ticks.set((thread::local().quick_ticks.get() * 7 + ticks.min(clock::ticks(QUICK_NS))) / 8);
-    quick.set(if ticks < clock::ticks(QUICK_NS) { (quick.get() + 1).min(QUICK_CALLS) } else { 0 });
+    let is_wanted = thread::current().is_some_and(|thread| thread.wait_allowance.load(Relaxed) > 0);
+    let limit = clock::ticks(QUICK_NS[usize::from(!is_wanted)]);
+    thread::local().quick_ticks.set((thread::local().quick_ticks.get() * 7 + ticks.min(limit)) / 8);
+    quick.set(if ticks < limit { (quick.get() + 1).min(QUICK_CALLS) } else { 0 });
     result
 }
 

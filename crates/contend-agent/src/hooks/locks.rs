@@ -9,7 +9,7 @@ use contend_abi::Class;
 
 use crate::site::Caller;
 use crate::wait::{self, Wait};
-use crate::{experiment, process, thread};
+use crate::{experiment, thread};
 
 const EBUSY: i32 = 16;
 const EOWNERDEAD: i32 = 130;
@@ -75,10 +75,15 @@ fn timed(caller: Caller, class: Class, lock: usize, block: impl FnOnce() -> usiz
 }
 
 #[inline(always)]
+fn uncount() {
+    let held = &thread::local().locks_held;
+    held.set(held.get().saturating_sub(1));
+}
+
+#[inline(always)]
 fn released(result: usize) -> usize {
-    let local = thread::local();
-    local.locks_held.set(local.locks_held.get().saturating_sub(1));
-    if local.hold_is_due.get() {
+    uncount();
+    if thread::local().hold_is_due.get() {
         experiment::hold_point();
     }
     result
@@ -106,10 +111,9 @@ fn has_sleepers(mutex: usize) -> bool {
     word == 2 || word >> 31 != 0
 }
 
-#[cold]
-#[inline(never)]
 fn hand_over(caller: Caller, mutex: usize) -> usize {
-    wait::time_wake(caller, Class::Mutex, mutex, false, || pthread_mutex_unlock(mutex))
+    let unlock = || pthread_mutex_unlock(mutex);
+    released(if has_sleepers(mutex) { wait::time_wake(caller, Class::Mutex, mutex, false, unlock) } else { unlock() })
 }
 
 /// Robust and priority-changing mutexes do not fail a try in quite the way that they fail a lock.
@@ -124,17 +128,24 @@ fn is_plain(mutex: usize) -> bool {
 fn lock_without_trying(caller: Caller, mutex: usize) -> usize {
     match word_at(mutex) {
         0 => count(pthread_mutex_lock(mutex)),
-        _ => contended(Wait::new(caller, Class::Mutex, mutex), || pthread_mutex_lock(mutex)),
+        _ => await_mutex(caller, mutex),
     }
 }
 
+#[inline(always)]
+fn await_mutex(caller: Caller, mutex: usize) -> usize {
+    caller.aside(move |caller| contended(Wait::new(caller, Class::Mutex, mutex), || pthread_mutex_lock(mutex)))
+}
+
 hooks! {
-    fn pthread_mutex_lock[caller](mutex) {
-        // Alone in its process, glibc takes a mutex without an atomic instruction, which trying first would add.
-        if !process::is_threaded() || CALLS_ARE_WATCHED.load(Relaxed) || !is_plain(mutex) {
-            return lock_without_trying(caller, mutex);
+    fn pthread_mutex_lock[caller, unless alone with at most 0](mutex) {
+        if CALLS_ARE_WATCHED.load(Relaxed) || !is_plain(mutex) {
+            return caller.aside(move |caller| lock_without_trying(caller, mutex));
         }
-        acquire(caller, Class::Mutex, mutex, pthread_mutex_trylock, pthread_mutex_lock)
+        match pthread_mutex_trylock(mutex) {
+            busy if busy as i32 == EBUSY => await_mutex(caller, mutex),
+            result => count(result),
+        }
     }
     fn pthread_mutex_trylock[_](mutex) { count(pthread_mutex_trylock(mutex)) }
     fn pthread_mutex_timedlock[caller](mutex, time) {
@@ -143,8 +154,12 @@ hooks! {
     fn pthread_mutex_clocklock[caller](mutex, clock, time) {
         timed(caller, Class::Mutex, mutex, || pthread_mutex_clocklock(mutex, clock, time))
     }
-    fn pthread_mutex_unlock[caller](mutex) {
-        released(if has_sleepers(mutex) { hand_over(caller, mutex) } else { pthread_mutex_unlock(mutex) })
+    fn pthread_mutex_unlock[caller, unless alone with at most 1](mutex) {
+        if has_sleepers(mutex) || thread::local().hold_is_due.get() {
+            return caller.aside(move |caller| hand_over(caller, mutex));
+        }
+        uncount();
+        pthread_mutex_unlock(mutex)
     }
 
     fn pthread_rwlock_rdlock[caller](lock) {

@@ -216,8 +216,8 @@ fn busy_peers(evidence: &Evidence<'_>) -> Option<Loss> {
         }
     }
     let with_peer = tally.io.tallies.iter().filter(|(_, io)| io.late_replies.total() > 0.0).filter_map(|(kind, io)| {
-        let (own, theirs) = name(kind)?.strip_prefix("tcp ")?.split_once(" -> ")?;
-        Some((kind, io, readers.get(format!("tcp {theirs} -> {own}").as_str())?.top()?))
+        let (own, theirs) = name(kind)?.strip_prefix("socket ")?.split_once(" -> ")?;
+        Some((kind, io, readers.get(format!("socket {theirs} -> {own}").as_str())?.top()?))
     });
     let mut late: Vec<_> = with_peer.collect();
     late.sort_by(|a, b| b.1.late_replies.total().total_cmp(&a.1.late_replies.total()).then(a.0.cmp(b.0)));

@@ -103,10 +103,10 @@ impl Io {
         let medium = match catalog.file(wait.object).map(|file| file.kind) {
             _ if wait.class == Class::Map => Some(Medium::AddressSpace),
             Some(FileKind::Disk { .. }) => Some(Medium::Disk),
-            Some(FileKind::Socket { is_server }) => {
-                // Its listener may be closed by now, but a server is also the side that reads first.
+            Some(FileKind::Socket) => {
+                // The side that reads first is the server, and its reads wait for work.
                 let reads_first = *self.reads_first.entry(wait.object).or_insert(is_read);
-                (!is_read || !(is_server || reads_first)).then_some(Medium::Network)
+                (!is_read || !reads_first).then_some(Medium::Network)
             }
             None if wait.class == Class::Sync => Some(Medium::Disk),
             _ => None,

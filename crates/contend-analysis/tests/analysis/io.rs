@@ -52,7 +52,7 @@ fn waiting_for_a_remote_peer_loses_nothing() {
     let mut script = Script::on_cpus(2);
     script.team(&[SECOND; 2]);
     for tid in [2, 3] {
-        file(&mut script, tid, &format!("tcp 192.0.2.1:{tid} -> 192.0.2.9:80"), FileKind::Socket { is_server: false });
+        file(&mut script, tid, &format!("socket 192.0.2.1:{tid} -> 192.0.2.9:80"), FileKind::Socket);
         for (_, round) in rounds(0..SECOND, u64::from(tid * tid + 1) * MS) {
             script.work(tid, tid - 2, round.start..round.start + MS, "fetch");
             script.wait(tid, round.start + 900..round.start + 920, Class::Write, tid.into(), "send < fetch");

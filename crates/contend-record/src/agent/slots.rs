@@ -38,13 +38,25 @@ pub struct Agents<'a> {
     rounds: u64,
     last_round: Nanos,
     last_active: usize,
+    counts_cleared: Nanos,
 }
 
 impl<'a> Agents<'a> {
     pub fn new(session: Session<'a>, root: Pid) -> Agents<'a> {
-        let (members, streams, round, rounds, last_round, last_active) = Default::default();
+        let (members, streams, round, rounds, last_round, last_active, counts_cleared) = Default::default();
         let own_namespace = identity::namespace_of("self").unwrap_or(0);
-        Agents { session, root, own_namespace, members, streams, round, rounds, last_round, last_active }
+        Agents {
+            session,
+            root,
+            own_namespace,
+            members,
+            streams,
+            round,
+            rounds,
+            last_round,
+            last_active,
+            counts_cleared,
+        }
     }
 
     pub fn is_in_hook(&self, slot: usize) -> bool {
@@ -61,6 +73,7 @@ impl<'a> Agents<'a> {
         }
         let share = (scene.now - self.last_round).clamp(Nanos::millis(5), Nanos::millis(25)).as_f64() / 1e9
             * scene.budget.scale()
+            * if scene.budget.is_overdrawn() && scene.now > Nanos::millis(1000) { 0.2 } else { 1.0 }
             / self.last_active.max(1) as f64;
         let (mut active, mut records, mut calls, mut fullness) = (0, 0, 0, 0.0f64);
         for slot in 0..self.streams.len() {
@@ -83,7 +96,7 @@ impl<'a> Agents<'a> {
                 }
                 active += 1;
             }
-            refill(thread, stream, share, scene.now);
+            refill(thread, stream, share);
             let Some(end) = end.or(is_last.then_some(scene.now)) else { continue };
             let ticks = scene.clock.ticks_now() - scene.clock.ticks_in(scene.clock.now() - end);
             if let Some(wait) = thread.open_wait(ticks) {
@@ -100,6 +113,7 @@ impl<'a> Agents<'a> {
             }
         }
         self.round.finish(scene);
+        self.clear_allocation_counts(scene.now);
         self.free_processes(scene);
         (self.last_round, self.last_active) = (scene.now, active);
         scene.charge(budget::HOOK_RECORD, records);
@@ -195,6 +209,23 @@ impl<'a> Agents<'a> {
         }
     }
 
+    /// Sites whose counts are full get another chance, ever more rarely, in case one now allocates something that matters.
+    fn clear_allocation_counts(&mut self, now: Nanos) {
+        if now > self.counts_cleared + Nanos(now.0 / 4).clamp(Nanos::millis(50), Nanos::millis(2000)) {
+            self.counts_cleared = now;
+            for (_, process) in (0..self.members.len())
+                .filter(|&slot| self.members[slot].is_some())
+                .filter_map(|slot| self.session.process(slot))
+            {
+                process
+                    .allocations
+                    .iter()
+                    .filter(|count| count.load(Relaxed) != 0)
+                    .for_each(|count| count.store(0, Relaxed));
+            }
+        }
+    }
+
     fn notice_exits(&self, scene: &mut Scene) {
         for pid in scene.program.pids().filter(|pid| identity::is_gone(*pid, Tid(pid.0))).collect::<Vec<_>>() {
             scene.threads.end_process(scene.now, pid, None, &mut scene.sink);
@@ -229,7 +260,7 @@ fn end_of(stream: &Stream, thread: &Thread, scene: &Scene) -> Option<Nanos> {
 }
 
 /// `share` is the thread's part of a second's allowances.
-fn refill(thread: &Thread, stream: &mut Stream, share: f64, now: Nanos) {
+fn refill(thread: &Thread, stream: &mut Stream, share: f64) {
     let top_up = |allowance: &std::sync::atomic::AtomicI32, rate: f64, most: i32| {
         let left = allowance.load(Relaxed);
         if left < most {
@@ -240,10 +271,6 @@ fn refill(thread: &Thread, stream: &mut Stream, share: f64, now: Nanos) {
     top_up(&thread.wake_allowance, WAITS_PER_SECOND / 2.0, 512);
     top_up(&thread.stack_allowance, STACKS_PER_SECOND, 4);
     top_up(&thread.allocation_allowance, ALLOCATIONS_PER_SECOND, 512);
-    if stream.allocations >= 256 && now > stream.allocations_cleared + Nanos::millis(100) {
-        thread.allocations.iter().for_each(|count| count.store(0, Relaxed));
-        (stream.allocations, stream.allocations_cleared) = (0, now);
-    }
     if stream.sites.len() > 1024 {
         thread.known_sites.iter().for_each(|site| site.store(0, Relaxed));
         stream.sites.clear();

@@ -23,8 +23,6 @@ pub struct Stream {
     slot: usize,
     pub calls: CallStream,
     pub sites: FxHashMap<u32, Rc<CallSite>>,
-    pub allocations: u32,
-    pub allocations_cleared: Nanos,
     maps_read: Nanos,
 }
 
@@ -77,19 +75,8 @@ fn class_of(class: abi::Class) -> Class {
 
 impl Stream {
     pub fn new(pid: Pid, tid: Tid, image: ImageId, process: usize, slot: usize, ring: Option<&CallRing>) -> Stream {
-        let (sites, allocations, allocations_cleared, maps_read) = Default::default();
-        Stream {
-            pid,
-            tid,
-            image,
-            process,
-            slot,
-            calls: CallStream::new(ring),
-            sites,
-            allocations,
-            allocations_cleared,
-            maps_read,
-        }
+        let (sites, maps_read) = Default::default();
+        Stream { pid, tid, image, process, slot, calls: CallStream::new(ring), sites, maps_read }
     }
 
     pub fn take(
@@ -132,9 +119,8 @@ impl Stream {
                                 &mut scene.sink,
                             )
                         });
-                        let waits_for_work =
-                            |kind| class == Class::Read && kind == FileKind::Socket { is_server: true };
-                        if file.is_none_or(|(_, kind)| kind != FileKind::Other && !waits_for_work(kind)) {
+                        let waits_for_peer = |kind| class == Class::Read && kind == FileKind::Socket;
+                        if file.is_none_or(|(_, kind)| kind != FileKind::Other && !waits_for_peer(kind)) {
                             feedback.note_io(self.slot, self.tid, weight, count);
                         }
                         file.map_or(0, |(id, _)| id.0.into())
@@ -175,13 +161,17 @@ impl Stream {
                     scene.sink.event(end, self.tid, What::Strip(strip));
                 }
             }
+            Record::Socket { object, addresses } => {
+                if let Some(image) = scene.program.images.get_mut(&self.image) {
+                    image.descriptors.note_socket((object as u32, (object >> 32) as u8), addresses, &mut scene.sink);
+                }
+            }
             Record::Hold { start, end } => {
                 let length = clock.length(end.saturating_sub(start));
                 feedback.note_hold(length);
                 scene.sink.event(clock.of_ticks(end), self.tid, What::Hold { length });
             }
             Record::Allocate { site, address, size, time } => {
-                self.allocations += 1;
                 let (made, site) = (clock.of_ticks(time), self.sites.get(&site).cloned());
                 round.heap_changes.push((
                     made,

@@ -11,7 +11,7 @@ pub const LONGEST_WINDOW: Nanos = Nanos::millis(16);
 /// Longer holds than this sleep, which needs a soloist that is named by thread.
 pub const LONGEST_SPIN: Nanos = Nanos::millis(1);
 /// What probes are taken to cost while they are in.
-pub const PROBE_SLOWDOWN: f64 = 0.25;
+pub const PROBE_SLOWDOWN: f64 = 0.4;
 const LONG_SOLO_WINDOW: Nanos = Nanos::millis(3);
 const LONG_SOLO_WINDOWS: usize = 8;
 

@@ -1,9 +1,9 @@
 //! What a process's descriptors stand for.
 
+use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use contend_trace::{File, FileId, FileKind, Nanos, Pid};
-use procfs::net::TcpState;
 use rustc_hash::FxHashMap;
 
 use crate::sink::Sink;
@@ -21,8 +21,6 @@ struct Entry {
 #[derive(Default)]
 pub struct Descriptors {
     entries: FxHashMap<u32, Entry>,
-    sockets: FxHashMap<u64, File>,
-    next_socket_survey: Nanos,
 }
 
 impl Descriptors {
@@ -35,7 +33,10 @@ impl Descriptors {
         now: Nanos,
         sink: &mut Sink,
     ) -> Option<(FileId, FileKind)> {
-        let known = self.entries.get(&descriptor).filter(|entry| entry.closes == closes || closes.is_none());
+        let known = self
+            .entries
+            .get(&descriptor)
+            .filter(|entry| entry.closes == closes || (closes.is_none() && entry.inode != 0));
         if known.is_some_and(|entry| now < entry.checked + TRUSTED) || !is_still_open() {
             return known?.file;
         }
@@ -45,62 +46,43 @@ impl Descriptors {
         let file = match (&status, earlier) {
             (Some(status), Some((inode, file @ Some(_)))) if status.ino() == inode => file,
             (None, _) => earlier.and_then(|(_, file)| file),
-            (Some(status), _) => {
-                let file = if status.file_type().is_socket() {
-                    self.socket(pid, status.ino(), now)
-                } else {
-                    describe(&link, status)
-                };
-                file.filter(|_| is_still_open()).map(|file| (file.kind, sink.file(file))).map(|(kind, id)| (id, kind))
-            }
+            (Some(status), _) => describe(&link, status)
+                .filter(|_| is_still_open())
+                .and_then(|file| Some((sink.file(file.clone())?, file.kind))),
         };
         self.entries
             .insert(descriptor, Entry { closes, inode: status.map_or(0, |status| status.ino()), checked: now, file });
         file
     }
 
-    fn socket(&mut self, pid: Pid, inode: u64, now: Nanos) -> Option<File> {
-        if !self.sockets.contains_key(&inode) && now >= self.next_socket_survey {
-            // The kernel walks its whole table of connections, which takes milliseconds.
-            self.next_socket_survey = now + now.max(Nanos::millis(50)).min(Nanos::millis(10_000));
-            self.sockets = survey_sockets(pid).unwrap_or_default();
-        }
-        self.sockets.get(&inode).cloned()
+    /// Takes the agent's word for what a descriptor is: the start of its own `sockaddr` and of its peer's.
+    pub fn note_socket(&mut self, (descriptor, closes): (u32, u8), addresses: [[u64; 3]; 2], sink: &mut Sink) {
+        let name = match addresses.map(internet_address) {
+            [Some(own), Some(peer)] => format!("socket {own} -> {peer}"),
+            [Some(own), None] => format!("socket {own}"),
+            [None, _] => return,
+        };
+        let file = sink.file(File { name, kind: FileKind::Socket }).map(|id| (id, FileKind::Socket));
+        self.entries.insert(descriptor, Entry { closes: Some(closes), inode: 0, checked: Nanos(u64::MAX), file });
     }
+}
+
+fn internet_address(words: [u64; 3]) -> Option<SocketAddr> {
+    let bytes = words.map(u64::to_ne_bytes).concat();
+    let address = match i32::from(u16::from_ne_bytes([bytes[0], bytes[1]])) {
+        libc::AF_INET => IpAddr::from(*bytes[4..].first_chunk::<4>()?),
+        libc::AF_INET6 => IpAddr::from(*bytes[8..].first_chunk::<16>()?).to_canonical(),
+        _ => return None,
+    };
+    Some(SocketAddr::new(address, u16::from_be_bytes([bytes[2], bytes[3]])))
 }
 
 fn describe(link: &str, status: &std::fs::Metadata) -> Option<File> {
     let kind = match status.file_type() {
         kind if kind.is_block_device() => FileKind::Disk { device: status.rdev() },
         kind if kind.is_file() || kind.is_dir() => FileKind::Disk { device: status.dev() },
+        kind if kind.is_socket() => FileKind::Socket,
         _ => FileKind::Other,
     };
     Some(File { name: std::fs::read_link(link).ok()?.to_string_lossy().into_owned(), kind })
-}
-
-fn survey_sockets(pid: Pid) -> Option<FxHashMap<u64, File>> {
-    let process = procfs::process::Process::new(pid.0 as i32).ok()?;
-    let socket = |inode, name, is_server| (inode, File { name, kind: FileKind::Socket { is_server } });
-    let tcp: Vec<_> = process.tcp().into_iter().chain(process.tcp6()).flatten().collect();
-    let listening: Vec<_> =
-        tcp.iter().filter(|entry| entry.state == TcpState::Listen).map(|entry| entry.local_address.port()).collect();
-    let tcp = tcp.iter().filter(|entry| entry.inode != 0).map(|entry| {
-        socket(
-            entry.inode,
-            format!("tcp {} -> {}", entry.local_address, entry.remote_address),
-            listening.contains(&entry.local_address.port()),
-        )
-    });
-    let udp = process.udp().into_iter().chain(process.udp6()).flatten().map(|entry| {
-        socket(
-            entry.inode,
-            format!("udp {} -> {}", entry.local_address, entry.remote_address),
-            entry.remote_address.port() == 0,
-        )
-    });
-    let unix = process.unix().into_iter().flatten().map(|entry| match entry.path {
-        Some(path) => socket(entry.inode, format!("unix socket {}", path.display()), true),
-        None => socket(entry.inode, format!("unix socket {}", entry.inode), false),
-    });
-    Some(tcp.chain(udp).chain(unix).collect())
 }

@@ -7,7 +7,7 @@ use contend_trace::*;
 
 const MOST_ITEMS: usize = 3000;
 const MODULES: [&str; 5] = ["/bin/app", "/bin/app", "/lib/libc.so.6", "/lib/libgomp.so.1", ""];
-const SOCKETS: [&str; 4] = ["tcp a:1 -> b:2", "tcp b:2 -> a:1", "/data/log", " -> "];
+const SOCKETS: [&str; 4] = ["socket a:1 -> b:2", "socket b:2 -> a:1", "/data/log", " -> "];
 const NAMES: [&str; 16] = [
     "main",
     "work",
@@ -183,7 +183,7 @@ impl Dice<'_> {
             }
             7 => Definition::Skipped(BlockId(id), self.name()),
             8 => {
-                let (disk, socket) = (FileKind::Disk { device: 1 }, FileKind::Socket { is_server: self.flag() });
+                let (disk, socket) = (FileKind::Disk { device: 1 }, FileKind::Socket);
                 let kind = self.one_of(&[disk, socket, FileKind::Other]);
                 Definition::File(FileId(id), File { name: self.one_of(&SOCKETS).into(), kind })
             }
