@@ -149,6 +149,8 @@ impl Sampler {
         let Stack { id: stack, locations, frames } =
             image.stack(unwind_cache, snapshot.start(), |address| snapshot.stack_word(address), sink);
         if is_fault {
+            // Code that spends its time in the kernel shows in few other samples.
+            heat.add(image, frames.iter().map(|(address, _)| *address));
             return sink.event(time, tid, What::Fault { stack, count: FAULT_PERIOD });
         }
         let mut sample = Sample {

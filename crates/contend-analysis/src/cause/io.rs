@@ -99,6 +99,22 @@ fn contention(evidence: &Evidence<'_>, medium: Medium, mut compared: Vec<Compari
     let by_thread = |comparison: &Comparison<'_>| {
         comparison.io.by_thread.iter().map(|(tid, time)| (tid, time * comparison.share)).collect::<Sums<_>>()
     };
+    // A call that never sleeps is served from the page cache, and queues behind no other file's.
+    let slept = |comparison: &Comparison<'_>| {
+        comparison
+            .io
+            .by_thread
+            .iter()
+            .filter_map(|(tid, _)| Some(evidence.tally.schedule.threads.get(&tid)?.times.blocked))
+            .sum::<f64>()
+    };
+    compared.retain(|comparison| {
+        let is_behind_own = comparison.io.behind.top().is_some_and(|(_, other)| other.file == comparison.kind.file);
+        medium != Medium::Disk
+            || is_behind_own
+            || !evidence.tally.schedule.has_switches
+            || slept(comparison) > 0.5 * lost(comparison)
+    });
     let (main, rest) = compared.split_first()?;
     let (site, (_, other)) = (evidence.sites.of(main.kind.stack), main.io.behind.top()?);
     let is_same_file = other.file == main.kind.file;
@@ -141,13 +157,16 @@ fn contention(evidence: &Evidence<'_>, medium: Medium, mut compared: Vec<Compari
         loss.culprits = evidence.culprits(main.io.behind.iter().map(|((tid, kind), time)| ((tid, kind.stack), time)));
     }
     if medium == Medium::Disk {
+        let is_bulk = |io: &&Tally| io.by_thread.total() > 4.0 * main.alone * io.count as f64;
         let rivals = main
             .io
             .behind
             .iter()
             .filter(|((tid, kind), _)| kind.stack != main.kind.stack && main.io.by_thread.get(tid) == 0.0);
         loss.relief = rivals
-            .filter_map(|((tid, kind), _)| Some((tid, evidence.tally.io.tallies.get(&kind)?.by_thread.get(&tid))))
+            .filter_map(|((tid, kind), _)| {
+                Some((tid, evidence.tally.io.tallies.get(&kind).filter(is_bulk)?.by_thread.get(&tid)))
+            })
             .collect();
     }
     let (alone, beside) = (duration(main.alone), duration(mean(&[&main.io.beside])));

@@ -100,7 +100,9 @@ impl<'a> Experimenter<'a> {
             }
             None => match self.design(scene, heat) {
                 // Half may be owed, or long windows would wait for most of a short run.
-                Some(design) if scene.budget.affords(Nanos(design.cost().0 / 2)) || self.is_paying(&design) => design,
+                Some(design) if design.form == Form::LongSolo || scene.budget.affords(Nanos(design.cost().0 / 2)) => {
+                    design
+                }
                 _ => return,
             },
         };
@@ -153,11 +155,6 @@ impl<'a> Experimenter<'a> {
             Some(Running { end: start + design.length(), started, sites, is_noticed: design.form != Form::LongSolo });
     }
 
-    /// A long solo in which the soloist was much faster won back a good part of its cost, and so will the next.
-    fn is_paying(&self, design: &Design) -> bool {
-        matches!((design.form, &design.soloists[..]), (Form::LongSolo, [(_, Soloist::Thread(tid))]) if self.long_solos.contains_key(tid))
-    }
-
     /// Tells the agents the timetable. Returns its start and soloists.
     fn publish(&mut self, design: &Design, scene: &Scene) -> (Nanos, Vec<Option<Soloist>>) {
         let windows = design.windows(self.turn);
@@ -201,7 +198,15 @@ impl<'a> Experimenter<'a> {
                 && self.serial > 8
                 && (self.long_solos.len() < 2 || self.long_solos.contains_key(tid))
         }) {
-            return Some(Design::long_solo(spots, by_thread(vec![roamer])));
+            let design = Design::long_solo(spots.clone(), by_thread(vec![roamer]));
+            // One in which the soloist was much faster won back a good part of its cost, and so will the next.
+            if self.long_solos.contains_key(&roamer.1)
+                || (scene.now > design.length().times(60)
+                    && scene.budget.affords(Nanos::ZERO)
+                    && scene.budget.scale() >= 1.0)
+            {
+                return Some(design);
+            }
         }
         let soloists = if !self.may_hold {
             Vec::new()
