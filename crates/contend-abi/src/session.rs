@@ -153,7 +153,6 @@ struct Tables {
     // Apart from their slots, so that a search for a free one touches few pages.
     process_states: [SlotState; MAX_PROCESSES],
     thread_states: [SlotState; MAX_THREADS],
-    processes: [Process; MAX_PROCESSES],
 }
 
 /// A view of the mapped segment.
@@ -161,27 +160,33 @@ struct Tables {
 pub struct Session<'a> {
     tables: &'a Tables,
     threads: &'a [Thread],
+    processes: &'a [Process],
     call_rings: &'a [CallRing],
 }
 
 impl<'a> Session<'a> {
+    const fn processes(threads: usize) -> usize {
+        if threads < MAX_PROCESSES { threads } else { MAX_PROCESSES }
+    }
+
     pub const fn bytes(threads: usize, has_call_rings: bool) -> usize {
-        size_of::<Tables>() + threads * (size_of::<Thread>() + if has_call_rings { size_of::<CallRing>() } else { 0 })
+        size_of::<Tables>()
+            + Self::processes(threads) * size_of::<Process>()
+            + threads * (size_of::<Thread>() + if has_call_rings { size_of::<CallRing>() } else { 0 })
     }
 
     /// # Safety
     /// `base` must start a page-aligned mapping of [`Session::bytes`] bytes that lasts for `'a`.
     pub unsafe fn at(base: *const u8, threads: usize, has_call_rings: bool) -> Session<'a> {
-        // SAFETY: the three parts lie end to end within the mapping, and any bytes are valid for them.
+        // SAFETY: the four parts lie end to end within the mapping, and any bytes are valid for them.
         unsafe {
             let slots = base.add(size_of::<Tables>()).cast::<Thread>();
+            let (rings, ring_count) = (slots.add(threads).cast::<CallRing>(), threads * usize::from(has_call_rings));
             Session {
                 tables: &*base.cast(),
                 threads: core::slice::from_raw_parts(slots, threads),
-                call_rings: core::slice::from_raw_parts(
-                    slots.add(threads).cast(),
-                    threads * usize::from(has_call_rings),
-                ),
+                call_rings: core::slice::from_raw_parts(rings, ring_count),
+                processes: core::slice::from_raw_parts(rings.add(ring_count).cast(), Self::processes(threads)),
             }
         }
     }
@@ -191,7 +196,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn process(&self, slot: usize) -> Option<(&'a SlotState, &'a Process)> {
-        Some((self.tables.process_states.get(slot)?, self.tables.processes.get(slot)?))
+        Some((self.tables.process_states.get(slot)?, self.processes.get(slot)?))
     }
 
     pub fn thread(&self, slot: usize) -> Option<(&'a SlotState, &'a Thread)> {
@@ -203,7 +208,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn claim_process(&self) -> Option<usize> {
-        claim(&self.tables.process_states, &self.header().processes_used)
+        claim(self.tables.process_states.get(..self.processes.len())?, &self.header().processes_used)
     }
 
     pub fn claim_thread(&self) -> Option<usize> {

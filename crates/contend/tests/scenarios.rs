@@ -38,9 +38,11 @@ fn excuse(scenario: &Scenario, form: Form, last: &Report) -> Result<Option<Strin
     }
     let Some(expected) = expected else { return Ok(None) };
     // A virtual machine's two CPUs may share a core at one moment, and not even a cache at the next.
+    if expected.cause == "shared-hardware" && last.findings.is_empty() {
+        return Ok(Some("no finding, which proves nothing where the sharing of a cache comes and goes".into()));
+    }
     let slowdown = scenario.time_bare(Form::Slow, None)?.div_duration_f64(scenario.time_bare(Form::Fixed, None)?);
-    let is_absent = slowdown < LEAST_SLOWDOWN || (expected.cause == "shared-hardware" && last.findings.is_empty());
-    Ok(is_absent
+    Ok((slowdown < LEAST_SLOWDOWN)
         .then(|| format!("the planted problem does not show here: slow takes {slowdown:.2} times as long as fixed")))
 }
 

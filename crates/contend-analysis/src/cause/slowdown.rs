@@ -110,6 +110,9 @@ pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
         } else {
             let why = if paging >= 0.25 * lost[0].max(0.05 * time) {
                 Why::Paging
+            } else if interval(&mut lost[1..].to_vec()).0 > 0.15 * time {
+                // Threads that plainly slow each other do so for one reason, whichever functions they are in.
+                Why::Other(None)
             } else {
                 Why::Other(pool_site(evidence, samples, blocks).place.function.clone())
             };
