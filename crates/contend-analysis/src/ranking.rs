@@ -49,7 +49,7 @@ fn share_out(evidence: &Evidence<'_>, removed: Sums<Tid>) -> Sums<Tid> {
     let Some(most) = removed.top() else { return removed };
     let (code, end, life) = (evidence.code_of([most]), evidence.work_end(most).as_f64(), evidence.lifetime(most));
     let is_partner = |tid: &Tid| {
-        (evidence.work_end(*tid).as_f64() - end).abs() < 0.02 * life && evidence.code_of([*tid]).overlap(&code) > 0.3
+        (evidence.work_end(*tid).as_f64() - end).abs() < 0.02 * life && evidence.code_of([*tid]).overlap(&code) > 0.1
     };
     let (partners, others): (Vec<_>, Vec<_>) = removed.iter().partition(|(tid, _)| *tid == most || is_partner(tid));
     let mean = partners.iter().map(|(_, time)| time).sum::<f64>() / partners.len() as f64;

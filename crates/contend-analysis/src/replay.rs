@@ -76,11 +76,8 @@ impl<'a> Replay<'a> {
 
     /// The time that the run would save, if `cpu_share` of the loss kept a CPU busy.
     pub fn gain(&self, lost: &Sums<Tid>, scale: f64, cpu_share: f64) -> f64 {
-        let rate = |(runner, thread): &(Runner, &Thread)| {
-            let lost = lost.get(&runner.tid) * scale;
-            // The rest of its work must still be done.
-            let most = runner.busy - (thread.cpu_time() - thread.held.as_f64() - lost * cpu_share).max(0.0);
-            ratio((lost * (1.0 + cpu_share * runner.crowding)).min(most), runner.busy).clamp(0.0, 0.98)
+        let rate = |(runner, _): &(Runner, &Thread)| {
+            ratio(lost.get(&runner.tid) * scale * (1.0 + cpu_share * runner.crowding), runner.busy).clamp(0.0, 0.98)
         };
         let rates: Vec<_> = self.runners.iter().map(rate).collect();
         // Each thread's lead, as of when.
