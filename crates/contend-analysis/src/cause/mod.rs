@@ -76,13 +76,15 @@ pub struct Loss {
     /// For a lock: its addresses, and the functions that wait for it or hold it.
     addresses: Vec<(Pid, u64)>,
     functions: Vec<String>,
+    /// What was measured directly, less the part that has vouched for a slowdown nearby.
+    waited: f64,
 }
 
 impl Loss {
     fn new(cause: Cause, site: Rc<Site>, by_thread: Sums<Tid>, spread: (f64, f64), advice: impl Into<String>) -> Loss {
         let (resource, culprits, details, sci, cpu_time, unseen, blocked_unseen, addresses, functions) =
             Default::default();
-        let (advice, gain, relief) = (advice.into(), Gain::OnTheCores, Sums::default());
+        let (advice, gain, relief, waited) = (advice.into(), Gain::OnTheCores, Sums::default(), by_thread.total());
         Loss {
             cause,
             site,
@@ -100,6 +102,7 @@ impl Loss {
             blocked_unseen,
             addresses,
             functions,
+            waited,
         }
     }
 

@@ -99,24 +99,37 @@ pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
         let (heaviest, seen): (f64, f64) =
             (lines.iter().map(|line| line.1).fold(0.0, f64::max), lines.iter().map(|line| line.1).sum());
         lines.retain(|line| line.1 >= 0.3 * heaviest);
-        // The evidence must be able to account for the loss.
+        // A line can have cost only the time that was spent at it. An atomic instruction pays for its miss on the
+        // spot; an ordinary one may pay a good way further on.
+        let reach = |sighting: &Sighting<'_>| {
+            sighting.weight * if sighting.access.atomic && sighting.access.stalled { 1.3 } else { 4.0 }
+        };
         let (stalled, kept) = (ratio(seen, sampled) * time, lines.iter().map(|line| line.1).sum());
-        if stalled >= 0.1 * lost[0] && stalled > paging.min(lost[0]) / 2.0 && !lines.is_empty() {
-            for (key, weight, sightings) in lines {
-                let slowdown = add(&mut all, Why::Line(key), *tid, lost, ratio(weight, kept));
-                slowdown.sightings.extend(sightings);
-                slowdown.blocks.extend(blocks.iter());
-            }
+        let at_most = ratio(lines.iter().flat_map(|line| &line.2).map(reach).sum(), sampled) * time;
+        let is_sharing = stalled >= 0.1 * lost[0] && stalled > paging.min(lost[0]) / 2.0 && !lines.is_empty();
+        let explained = if !is_sharing {
+            0.0
+        } else if lost[0] > at_most {
+            at_most / lost[0]
         } else {
+            1.0
+        };
+        for (key, weight, sightings) in lines.into_iter().filter(|_| is_sharing) {
+            let slowdown = add(&mut all, Why::Line(key), *tid, lost, explained * ratio(weight, kept));
+            slowdown.sightings.extend(sightings);
+            slowdown.blocks.extend(blocks.iter());
+        }
+        // What is left beside a line that explains most of the loss is the error of that estimate.
+        if explained < 0.5 {
             let why = if paging >= 0.25 * lost[0].max(0.05 * time) {
                 Why::Paging
-            } else if interval(&mut lost[1..].to_vec()).0 > 0.15 * time {
+            } else if interval(&mut lost[1..].to_vec()).0 * (1.0 - explained) > 0.15 * time {
                 // Threads that plainly slow each other do so for one reason, whichever functions they are in.
                 Why::Other(None)
             } else {
                 Why::Other(pool_site(evidence, samples, blocks).place.function.clone())
             };
-            let slowdown = add(&mut all, why, *tid, lost, 1.0);
+            let slowdown = add(&mut all, why, *tid, lost, 1.0 - explained);
             slowdown.samples.extend(samples);
             slowdown.blocks.extend(blocks.iter());
         }
@@ -128,7 +141,7 @@ pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
         } else {
             sharing::site(evidence, &slowdown.sightings)
         };
-        if let Some(owner) = owner(evidence, losses, &why, &slowdown, &site) {
+        if let Some((owner, is_certain)) = owner(evidence, losses, &why, &slowdown, &site) {
             let extra: Sums<_> = slowdown
                 .by_thread
                 .iter()
@@ -140,6 +153,10 @@ pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
                     .map(|(tid, extra)| (tid, extra - slowdown.by_thread.get(&tid).max(0.0)))
                     .filter(|(_, used)| *used < 0.0),
             );
+            // Being near a lock does not make a slowdown much larger than the lock's own cost its fault.
+            let part = if is_certain { 1.0 } else { ratio(losses[owner].waited / 2.0, extra.total()).min(1.0) };
+            let extra: Sums<_> = extra.iter().map(|(tid, time)| (tid, time * part)).collect();
+            losses[owner].waited -= if is_certain { 0.0 } else { 2.0 * extra.total() };
             losses[owner].absorb(&extra, slowdown.spread());
             losses[owner].cpu_time += extra.total();
             continue;
@@ -202,16 +219,16 @@ fn add_unscored<'a>(evidence: &Evidence<'a>, buffers: &Buffers<'_>, all: &mut BT
     }
 }
 
-/// The loss that this slowdown is a symptom of.
+/// The loss that this slowdown is a symptom of, and whether that is certain.
 fn owner(
     evidence: &Evidence<'_>,
     losses: &[Loss],
     why: &Why,
     slowdown: &Slowdown<'_>,
     site: &crate::site::Site,
-) -> Option<usize> {
+) -> Option<(usize, bool)> {
     if *why == Why::Paging {
-        return losses.iter().position(|loss| loss.cause == Cause::Paging);
+        return losses.iter().position(|loss| loss.cause == Cause::Paging).map(|index| (index, true));
     }
     let (pid, address) = sharing::hottest(&slowdown.sightings);
     let is_false = !slowdown.sightings.is_empty() && !sharing::is_true(&slowdown.sightings);
@@ -226,11 +243,13 @@ fn owner(
             .fold(0.0, f64::max);
         let is_beside = loss.functions.iter().any(|function| site.is_within(function))
             || site.place.function.as_ref().is_some_and(|function| loss.site.is_within(function));
-        is_its_word || (!loss.addresses.is_empty() && share >= if is_false { 0.2 } else { 0.03 } && is_beside)
+        let is_near = !loss.addresses.is_empty() && share >= if is_false { 0.2 } else { 0.03 } && is_beside;
+        // A lock that takes much of a thread's time accounts for what goes with it.
+        (is_its_word || is_near).then_some(is_its_word || share >= 0.25)
     };
-    (0..losses.len())
-        .filter(|&index| fits(&losses[index]))
-        .max_by(|&a, &b| losses[a].by_thread.total().total_cmp(&losses[b].by_thread.total()))
+    let candidates = losses.iter().enumerate().filter_map(|(index, loss)| Some((index, fits(loss)?)));
+    candidates
+        .max_by(|a, b| a.1.cmp(&b.1).then(losses[a.0].by_thread.total().total_cmp(&losses[b.0].by_thread.total())))
 }
 
 /// Says what a slowdown with no shared line points to.

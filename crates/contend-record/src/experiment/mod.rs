@@ -29,6 +29,8 @@ use search::Search;
 
 /// Time for the thread that the recorder displaced to get back to work, and for strides to settle.
 const LEAD: Nanos = Nanos::micros(50);
+/// Fewer than this say next to nothing, so they do not wait for the budget.
+const FIRST_EXPERIMENTS: f64 = 6.0;
 /// A thread whose long solo shows a gain gets this many.
 const LONG_SOLOS: u32 = 3;
 
@@ -91,16 +93,21 @@ impl<'a> Experimenter<'a> {
     /// Starts an experiment if there is something to learn and the budget allows. `make_way` is called just before.
     pub fn start(&mut self, scene: &mut Scene, heat: &mut Heat, make_way: impl FnOnce(&mut Scene)) {
         self.digest(scene, heat);
+        let is_owed = f64::from(self.serial) < FIRST_EXPERIMENTS * scene.budget.scale().min(1.0);
         let design = match self.search.next_batch(scene) {
             Some(spots) => Design { spots, window: Nanos::micros(400), soloists: Vec::new(), form: Form::Search },
             None if scene.now < self.not_before
-                || (scene.budget.is_overdrawn() && !self.long_solos.values().any(|left| *left > 0)) =>
+                || (scene.budget.is_overdrawn() && !is_owed && !self.long_solos.values().any(|left| *left > 0)) =>
             {
                 return;
             }
             None => match self.design(scene, heat) {
                 // Half may be owed, or long windows would wait for most of a short run.
-                Some(design) if design.form == Form::LongSolo || scene.budget.affords(Nanos(design.cost().0 / 2)) => {
+                Some(design)
+                    if design.form == Form::LongSolo
+                        || (is_owed && design.cost() < Nanos::millis(1))
+                        || scene.budget.affords(Nanos(design.cost().0 / 2)) =>
+                {
                     design
                 }
                 _ => return,
