@@ -163,7 +163,8 @@ fn sweep_point(options: &Options, scenario: &Scenario, expected: &Expectation, d
         if let Some(report) = options.observe(scenario, Form::Slow, Some(delay), run)? {
             let blocks = || report.blocks.iter().filter(|block| expected.names_function(block.function.as_deref()));
             let highest = |value: fn(&Block) -> Option<f64>| blocks().filter_map(value).fold(0.0, f64::max);
-            let finding = report.findings.iter().find(|finding| expected.judge(finding).function);
+            let mut losses = report.findings.iter().chain(&report.not_worth_fixing);
+            let finding = losses.find(|finding| expected.judge(finding).function);
             scores.push(finding.and_then(|finding| finding.score).unwrap_or_else(|| highest(|block| block.score)));
             scis.push(highest(|block| block.sci));
         }

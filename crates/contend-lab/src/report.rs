@@ -13,6 +13,7 @@ use std::time::Duration;
 #[derive(Debug, Deserialize)]
 pub struct Report {
     pub findings: Vec<Finding>,
+    pub not_worth_fixing: Vec<Finding>,
     pub blocks: Vec<Block>,
 }
 
