@@ -22,7 +22,7 @@ const POINTER_SEARCH_BYTES: u64 = 128 << 10;
 #[derive(Clone, Copy)]
 pub enum Use {
     Lock,
-    Access { tid: Tid, stalled: bool, writes: bool },
+    Access { tid: Tid, stalled: bool, writes: bool, atomic: bool },
 }
 
 /// A global, and its value or its distance to a datum.
@@ -42,6 +42,8 @@ enum Clue {
 struct Entry {
     uses: u32,
     is_lock: bool,
+    /// It may be the word of a lock that sleeps elsewhere, as parking_lot's do, and then few samples show it.
+    is_atomic: bool,
     last_use: Nanos,
     used_at: Vec<LocationId>,
     found: Option<(Datum, Option<Clue>)>,
@@ -80,7 +82,7 @@ impl Data {
             }
             self.lines.retain(|_, line| line.stalls > least);
         }
-        if let Use::Access { tid, stalled, writes } = how {
+        if let Use::Access { tid, stalled, writes, .. } = how {
             let line = self
                 .lines
                 .entry((image, address.line()))
@@ -96,11 +98,13 @@ impl Data {
         let entry = self.entries.entry((image, address)).or_insert_with(|| Entry {
             uses: 0,
             is_lock: false,
+            is_atomic: false,
             last_use: time,
             used_at: used_at(),
             found: None,
         });
         entry.is_lock |= matches!(how, Use::Lock);
+        entry.is_atomic |= matches!(how, Use::Access { atomic: true, .. });
         (entry.uses, entry.last_use) = (entry.uses.saturating_add(1), time);
         let is_unknown = entry.found.as_ref().is_none_or(|(datum, _)| datum.object.is_none());
         let is_worth_it = entry.uses > 1 || entry.is_lock || matches!(how, Use::Access { stalled: true, .. });
@@ -149,7 +153,7 @@ impl Data {
         let is_shared = |(image, address): &(ImageId, RuntimeAddr)| {
             self.lines.get(&(*image, address.line())).is_some_and(|line| line.is_shared && line.is_written)
         };
-        entries.retain(|(key, entry)| entry.is_lock || entry.uses >= 4 || is_shared(key));
+        entries.retain(|(key, entry)| entry.is_lock || entry.is_atomic || entry.uses >= 4 || is_shared(key));
         entries.sort_by_key(|(key, entry)| {
             std::cmp::Reverse(u64::from(entry.uses) * if entry.is_lock || is_shared(key) { 16 } else { 1 })
         });

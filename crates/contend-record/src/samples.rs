@@ -215,7 +215,7 @@ impl Sampler {
                     address,
                     time,
                     &locations,
-                    Use::Access { tid, stalled: stalled || is_lock, writes: access.writes },
+                    Use::Access { tid, stalled: stalled || is_lock, writes: access.writes, atomic: access.atomic },
                 );
                 sample.accesses.push(Access {
                     location,

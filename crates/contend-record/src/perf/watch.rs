@@ -110,7 +110,13 @@ fn note_hit(scene: &mut Scene, record: &record::Record<'_>, snapshot: &Snapshot<
         image.stack(unwind_cache, snapshot.start(), |address| snapshot.stack_word(address), sink);
     let (location, address) = (image.locate(hit.instruction, sink), RuntimeAddr(hit.address));
     sink.insist_on(location);
-    data.note(image.id, address, time, &locations, Use::Access { tid: record.tid, stalled: true, writes: hit.writes });
+    data.note(
+        image.id,
+        address,
+        time,
+        &locations,
+        Use::Access { tid: record.tid, stalled: true, writes: hit.writes, atomic: hit.atomic },
+    );
     let access = Access { location, address, size: hit.size, writes: hit.writes, atomic: hit.atomic, stalled: false };
     sink.event(time, record.tid, What::Touch { stack, access });
     Some(())
