@@ -22,6 +22,11 @@ pub fn ratio(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { part / whole } else { 0.0 }
 }
 
+/// The sum of one resampling of `values`, as a factor of their own sum.
+pub fn resampled_factor(values: &[f64], random: &mut fastrand::Rng) -> f64 {
+    ratio(values.iter().map(|_| values[random.usize(..values.len())]).sum(), values.iter().sum())
+}
+
 /// The 95% interval of a sum that `count` independent samples add up to, as factors of it.
 pub fn sampling_spread(count: f64) -> (f64, f64) {
     let error = 2.0 / count.max(1.0).sqrt();
@@ -143,8 +148,8 @@ impl Series {
         whole.widen(Series::scale_for(wall));
         let mut amounts: Vec<f64> = whole.periods.iter().map(|(_, amount)| f64::from(*amount)).collect();
         amounts.resize(amounts.len().max((wall.0 >> 20 >> whole.scale) as usize + 1), 0.0);
-        let (total, mut random) = (amounts.iter().sum(), fastrand::Rng::with_seed(1));
-        let replicate = |_| ratio(amounts.iter().map(|_| amounts[random.usize(..amounts.len())]).sum(), total);
+        let mut random = fastrand::Rng::with_seed(1);
+        let replicate = |_| resampled_factor(&amounts, &mut random);
         let (low, high) = interval(&mut (0..REPLICATES).map(replicate).collect::<Vec<_>>());
         (low.min(1.0), high.max(1.0))
     }

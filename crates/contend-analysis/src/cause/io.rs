@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Evidence, Gain, Loss};
 use crate::site::Site;
-use crate::statistics::{REPLICATES, Series, Sums, interval, ratio};
+use crate::statistics::{REPLICATES, Series, Sums, interval, ratio, resampled_factor};
 use crate::tally::io::{Kind, Lengths, Medium, Tally};
 use crate::{Cause, duration};
 
@@ -47,14 +47,8 @@ fn compare<'a>(kind: Kind, io: &'a Tally) -> Option<Comparison<'a>> {
     let mut random = fastrand::Rng::with_seed(3);
     let mut resample = |parts: &[&Lengths]| {
         // The kept lengths give the spread; the exact sums give the centre.
-        let mut sum = |part: &Lengths| {
-            part.sum
-                * ratio(
-                    part.kept.iter().map(|_| part.kept[random.usize(..part.kept.len())]).sum(),
-                    part.kept.iter().sum(),
-                )
-        };
-        ratio(parts.iter().map(|part| sum(part)).sum(), parts.iter().map(|part| part.count as f64).sum())
+        let sum = parts.iter().map(|part| part.sum * resampled_factor(&part.kept, &mut random)).sum();
+        ratio(sum, parts.iter().map(|part| part.count as f64).sum())
     };
     let (low, high) =
         interval(&mut (0..REPLICATES).map(|_| 1.0 - ratio(resample(&baseline), resample(others))).collect::<Vec<_>>());
