@@ -5,6 +5,7 @@
 
 #![cfg_attr(not(test), no_std)]
 
+pub mod accesses;
 mod call_ring;
 mod plan;
 mod record;

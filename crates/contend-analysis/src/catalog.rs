@@ -1,8 +1,8 @@
 //! The recording's definitions, by id.
 
 use contend_trace::{
-    Block, BlockId, Datum, Definition, File, FileId, Location, LocationId, Machine, ModuleId, Pid, RuntimeAddr,
-    SourceFrame, StackId, Summary,
+    Block, BlockId, Datum, Definition, File, FileId, Label, LabelId, Location, LocationId, Machine, ModuleId, Pid,
+    RuntimeAddr, SourceFrame, StackId, Summary, counters, kernel, sampling, scope,
 };
 use rustc_hash::FxHashMap;
 
@@ -28,6 +28,12 @@ pub struct Catalog {
     pub data: FxHashMap<(Pid, RuntimeAddr), Datum>,
     pub missing: Vec<String>,
     pub summary: Option<Summary>,
+    pub labels: FxHashMap<LabelId, Label>,
+    pub spans: FxHashMap<BlockId, LabelId>,
+    pub scope: Vec<scope::Fact>,
+    pub kernel: Vec<kernel::Fact>,
+    pub sampling: Vec<sampling::Fact>,
+    pub counters: Vec<counters::Fact>,
 }
 
 impl Catalog {
@@ -54,6 +60,13 @@ impl Catalog {
             Definition::Datum(datum) => _ = self.data.insert((datum.pid, datum.address), datum),
             Definition::Missing(line) => self.missing.push(line),
             Definition::Summary(summary) => self.summary = Some(summary),
+            Definition::Label(id, label) => _ = self.labels.insert(id, label),
+            Definition::Span(id, label) => _ = self.spans.insert(id, label),
+            Definition::Scope(fact) => self.scope.push(fact),
+            Definition::Kernel(fact) => self.kernel.push(fact),
+            Definition::Sampling(fact) => self.sampling.push(fact),
+            Definition::Counters(fact) => self.counters.push(fact),
+            Definition::Cache(_) => {}
         }
     }
 

@@ -5,16 +5,21 @@
 
 mod account;
 mod blocks;
-mod catalog;
+pub mod cache;
+pub mod catalog;
 mod cause;
 mod comparison;
+pub mod query;
 mod ranking;
 mod replay;
 mod report;
-mod site;
+pub mod requests;
+pub mod sampling;
+pub mod site;
 mod solo_score;
 mod statistics;
 mod tally;
+pub mod timeline;
 
 use contend_trace::{Damage, Item};
 

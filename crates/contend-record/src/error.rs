@@ -11,6 +11,9 @@ pub enum Error {
     Output { path: PathBuf, cause: io::Error },
     #[error("cannot attach to process {pid}: {reason}")]
     Attach { pid: u32, reason: String },
+    /// Something that the user asked for cannot be done here. The text says what, why, and the remedy.
+    #[error("{0}")]
+    Setup(String),
     #[error("lost track of the program: {0}")]
     Wait(io::Error),
 }

@@ -6,26 +6,35 @@
 mod agent;
 mod attach;
 mod budget;
+pub mod costs;
+pub mod counting;
 mod data;
+pub mod emulation;
 mod error;
 mod experiment;
 mod host;
+pub mod import;
 mod kernel_stream;
 mod launch;
 mod looks;
 mod names;
 mod output;
 mod perf;
+pub mod pmu;
 mod probes;
 mod program;
 mod recorder;
+pub mod retention;
 mod samples;
+pub mod sampling;
 mod scene;
 mod session;
 mod signals;
 mod sink;
 mod subject;
 mod threads;
+pub mod tracepoints;
+pub mod translation;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -52,6 +61,10 @@ pub struct Options {
     pub probes: Vec<String>,
     pub solo: bool,
     pub duration: Option<Duration>,
+    pub sampling: sampling::Options,
+    pub counting: counting::Options,
+    pub retention: retention::Options,
+    pub tracepoints: tracepoints::Options,
 }
 
 pub struct Outcome {

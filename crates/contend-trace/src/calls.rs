@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{BlockId, Nanos, varint};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CallStep {
     Enter(BlockId),
     Exit,

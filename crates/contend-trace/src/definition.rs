@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BlockId, Cpu, FileId, LocationId, ModuleId, Nanos, Pid, RuntimeAddr, StackId};
+use crate::{BlockId, Cpu, FileId, Label, LabelId, LocationId, ModuleId, Nanos, Pid, RuntimeAddr, StackId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Definition {
@@ -35,6 +35,14 @@ pub enum Definition {
     Missing(String),
     /// Written last. A recording without one was cut short.
     Summary(Summary),
+    Label(LabelId, Label),
+    /// The name of a block that is a span.
+    Span(BlockId, LabelId),
+    Scope(crate::scope::Fact),
+    Kernel(crate::kernel::Fact),
+    Sampling(crate::sampling::Fact),
+    Counters(crate::counters::Fact),
+    Cache(crate::cache::Fact),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,6 +81,8 @@ pub struct SourceFrame {
 pub enum BlockKind {
     Function,
     Loop,
+    /// A span. See [`Definition::Span`].
+    Marker,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BlockId, CallBatch, Cpu, FileId, LocationId, Nanos, Pid, RuntimeAddr, StackId, Tid};
+use crate::{BlockId, CallBatch, CallStep, Cpu, FileId, LocationId, Mark, Nanos, Pid, RuntimeAddr, StackId, Tid};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -77,6 +77,12 @@ pub enum What {
         cpu: Cpu,
         ran: Nanos,
     },
+    /// One step of a probed call or a span, in the task that the thread runs, or else in the thread.
+    Call(CallStep),
+    Mark(Mark),
+    Kernel(crate::kernel::Event),
+    Sampling(Box<crate::sampling::Event>),
+    Counters(Box<crate::counters::Event>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,12 +3,18 @@
 //! Enum variants and fields are stored by position. So the model grows only by new variants at the end of an enum,
 //! which older readers skip.
 
+pub mod cache;
 mod calls;
 mod chunk;
+pub mod counters;
 mod definition;
 mod event;
+pub mod kernel;
+mod marks;
 mod reader;
 mod runtime;
+pub mod sampling;
+pub mod scope;
 mod units;
 mod varint;
 mod writer;
@@ -22,7 +28,10 @@ pub use definition::{
 pub use event::{
     Access, Blockage, Class, Event, Experiment, Sample, Soloist, Source, Spin, Strip, Usage, Wait, Wake, What,
 };
+pub use marks::{ArgumentType, Label, MAX_ARGUMENTS, Mark, RequestStep, Scheduler, TaskKey, TaskStep};
 pub use reader::{Damage, Item, ReadError, Reader};
 pub use runtime::is_runtime_library;
-pub use units::{BlockId, CacheLine, Cpu, FileId, LocationId, ModuleId, Nanos, Pid, RuntimeAddr, StackId, Tid};
+pub use units::{
+    BlockId, CacheLine, Cpu, FileId, LabelId, LocationId, ModuleId, Nanos, Pid, RuntimeAddr, StackId, Tid,
+};
 pub use writer::Writer;

@@ -53,6 +53,7 @@ pub struct Reader<R> {
     damage: Damage,
     unpacker: Unpacker,
     content: Vec<u8>,
+    unbatches: bool,
 }
 
 fn weight(event: &Event) -> usize {
@@ -80,7 +81,13 @@ impl<R: Read> Reader<R> {
             Some(version) => return Err(ReadError::NewerFormat(version)),
         }
         let (ready, waiting, waiting_bytes, watermark, now, damage, unpacker, content) = Default::default();
-        Ok(Reader { input: Some(input), ready, waiting, waiting_bytes, watermark, now, damage, unpacker, content })
+        let (input, unbatches) = (Some(input), false);
+        Ok(Reader { input, ready, waiting, waiting_bytes, watermark, now, damage, unpacker, content, unbatches })
+    }
+
+    /// Gives each step of a [`What::Calls`] as a [`What::Call`], at its own place in time.
+    pub fn unbatched(self) -> Reader<R> {
+        Reader { unbatches: true, ..self }
     }
 
     pub fn damage(&self) -> Damage {
@@ -130,6 +137,12 @@ impl<R: Read> Reader<R> {
             time = time.wrapping_add(step >> 1 ^ (step & 1).wrapping_neg());
             let tid = Tid(varint::take(&mut tids)? as u32);
             match postcard::from_bytes(varint::take_slice(&mut bodies)?) {
+                Ok(What::Calls(batch)) if self.unbatches => {
+                    for (time, step) in batch.steps() {
+                        self.waiting_bytes += size_of::<Event>();
+                        self.waiting.push_back(Event { time, tid, what: What::Call(step) });
+                    }
+                }
                 Ok(what) => {
                     let event = Event { time: Nanos(time), tid, what };
                     self.waiting_bytes += weight(&event);

@@ -28,6 +28,7 @@ numbers! {
     StackId(u32);
     BlockId(u32);
     FileId(u32);
+    LabelId(u32);
 }
 
 impl Nanos {

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-const DEFAULT_TRACE: &str = "contend.trace";
+use crate::{commands, options};
+
+pub const DEFAULT_TRACE: &str = "contend.trace";
 
 #[derive(Parser)]
 #[command(name = "contend", version, about, after_help = "Start with: contend run -- ./app")]
@@ -26,15 +28,19 @@ pub enum Command {
     /// Record a program without reporting
     #[command(after_help = "Example: contend record -o server.trace --duration 30 -p 1234")]
     Record(Record),
-    /// Report the findings of a recording
-    #[command(after_help = "Example: contend report server.trace --json findings.json")]
-    Report(Report),
+    Report(commands::report::Arguments),
     /// Compare two recordings, or two command lines run in turn
     #[command(after_help = "Example: contend compare --commands './app-old input' './app-new input'")]
     Compare(Compare),
-    /// Say what this machine allows, and how to allow more
-    #[command(after_help = "Example: contend doctor")]
-    Doctor(Doctor),
+    Threads(commands::threads::Arguments),
+    Events(commands::events::Arguments),
+    Requests(commands::requests::Arguments),
+    Export(commands::export::Arguments),
+    Import(commands::import::Arguments),
+    Cache(commands::cache::Arguments),
+    Stat(commands::stat::Arguments),
+    Estimate(commands::estimate::Arguments),
+    Doctor(commands::doctor::Arguments),
     #[command(hide = true)]
     DemoProgram,
 }
@@ -84,6 +90,14 @@ pub struct Recording {
     /// Stop recording after this long; the program goes on
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub duration: Option<Duration>,
+    #[command(flatten)]
+    pub sampling: options::sampling::Sampling,
+    #[command(flatten)]
+    pub counting: options::counting::Counting,
+    #[command(flatten)]
+    pub retention: options::retention::Retention,
+    #[command(flatten)]
+    pub tracepoints: options::tracepoints::Tracepoints,
 }
 
 #[derive(Args)]
@@ -97,14 +111,6 @@ pub struct Results {
     /// Also list the blocks, and where each thread's time went
     #[arg(long)]
     pub details: bool,
-}
-
-#[derive(Args)]
-pub struct Report {
-    #[arg(value_name = "TRACE", default_value = DEFAULT_TRACE)]
-    pub trace: PathBuf,
-    #[command(flatten)]
-    pub results: Results,
 }
 
 #[derive(Args)]
@@ -130,19 +136,12 @@ pub struct Compare {
     pub fail_slower: Option<f64>,
 }
 
-#[derive(Args)]
-pub struct Doctor {
-    /// Also write the result as JSON; - is standard output
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
-}
-
-fn number(text: &str, unit: &str) -> Option<f64> {
+pub fn number(text: &str, unit: &str) -> Option<f64> {
     text.trim().trim_end_matches(unit).trim().parse().ok()
 }
 
 /// As a share.
-fn percent(text: &str) -> Result<f64, &'static str> {
+pub fn percent(text: &str) -> Result<f64, &'static str> {
     number(text, "%")
         .filter(|percent| *percent > 0.0 && *percent <= 100.0)
         .map(|percent| percent / 100.0)
@@ -162,7 +161,7 @@ fn score(text: &str) -> Result<f64, &'static str> {
     share.filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a score from 0 to 1, such as 0.2")
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     number(text, "s")
         .filter(|seconds| (0.001..1e9).contains(seconds))
         .map(Duration::from_secs_f64)

@@ -16,6 +16,9 @@ pub enum Failure {
     Write { path: PathBuf, cause: io::Error },
     #[error("{line:?} failed ({status}), so there is nothing to compare")]
     Command { line: std::ffi::OsString, status: std::process::ExitStatus },
+    /// A library's own error, whose text is fit for the user.
+    #[error(transparent)]
+    Library(Box<dyn std::error::Error>),
     #[error("{0}")]
     Usage(String),
 }

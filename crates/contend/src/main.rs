@@ -6,6 +6,7 @@ mod demo_program;
 mod ending;
 mod failure;
 mod json;
+mod options;
 mod recording;
 mod terminal;
 mod text;
@@ -16,23 +17,38 @@ use arguments::{Arguments, Command, Compare};
 use ending::Ending;
 
 fn main() {
+    contend_translate::enter_if_asked();
     let arguments = Arguments::try_parse().unwrap_or_else(|error| {
         _ = error.print();
-        let runs_a_program =
-            std::env::args_os().nth(1).is_some_and(|word| word == "run" || word == "record" || word == "demo");
+        let runs_a_program = std::env::args_os()
+            .nth(1)
+            .is_some_and(|word| ["run", "record", "demo", "cache", "stat"].iter().any(|name| word == *name));
         Ending::Code(if error.use_stderr() && runs_a_program { failure::OWN_FAILURE } else { error.exit_code() }).exit()
     });
     let runs_a_program = matches!(
         arguments.command,
-        Command::Run(_) | Command::Record(_) | Command::Demo(_) | Command::Compare(Compare { commands: true, .. })
+        Command::Run(_)
+            | Command::Record(_)
+            | Command::Demo(_)
+            | Command::Cache(_)
+            | Command::Stat(_)
+            | Command::Compare(Compare { commands: true, .. })
     );
     let result = match arguments.command {
         Command::Run(run) => commands::run::run(run),
         Command::Record(record) => commands::run::record(record),
         Command::Demo(demo) => commands::run::demo(demo),
-        Command::Report(report) => commands::report::report(report),
+        Command::Report(report) => commands::report::run(report),
         Command::Compare(compare) => commands::compare::compare(compare),
-        Command::Doctor(doctor) => commands::doctor::doctor(doctor),
+        Command::Threads(arguments) => commands::threads::run(arguments),
+        Command::Events(arguments) => commands::events::run(arguments),
+        Command::Requests(arguments) => commands::requests::run(arguments),
+        Command::Export(arguments) => commands::export::run(arguments),
+        Command::Import(arguments) => commands::import::run(arguments),
+        Command::Cache(arguments) => commands::cache::run(arguments),
+        Command::Stat(arguments) => commands::stat::run(arguments),
+        Command::Estimate(arguments) => commands::estimate::run(arguments),
+        Command::Doctor(doctor) => commands::doctor::run(doctor),
         Command::DemoProgram => {
             demo_program::run();
             Ok(Ending::Code(0))

@@ -112,6 +112,7 @@ impl Tally {
                 self.windows.hold(time, tid, length);
             }
             What::Calls(batch) => self.events += self.calls.add(tid, &batch).saturating_sub(1),
+            What::Call(_) | What::Mark(_) | What::Kernel(_) | What::Sampling(_) | What::Counters(_) => {}
             What::Throttled { total } => self.throttled.get_or_insert((total, total)).1 = total,
             What::Neighbour { name, cpu, ran } => self.neighbours.add((name, cpu.0), ran.as_f64()),
             What::Lost { source, count } => {

@@ -2,7 +2,13 @@
 //!
 //! Every figure is a median of ratios or differences between runs that were made back to back, in alternating order.
 
+mod cache;
+mod counters;
+mod exports;
+mod markers;
 mod overhead;
+mod requests;
+mod sampling;
 mod tracing;
 
 use std::path::{Path, PathBuf};
@@ -87,5 +93,11 @@ fn main() -> Result<(), Failure> {
     arguments.contend = arguments.contend.canonicalize()?;
     let bench = Bench { arguments, folder: tempfile::tempdir()? };
     tracing::measure(&bench)?;
+    cache::measure(&bench)?;
+    counters::measure(&bench)?;
+    exports::measure(&bench)?;
+    markers::measure(&bench)?;
+    requests::measure(&bench)?;
+    sampling::measure(&bench)?;
     overhead::measure(&bench)
 }

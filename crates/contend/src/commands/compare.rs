@@ -56,6 +56,10 @@ fn run_in_turn(lines: [&OsStr; 2], runs: u32) -> Result<([Report; 2], Timing), F
             probes: Vec::new(),
             solo: true,
             duration: None,
+            sampling: Default::default(),
+            counting: Default::default(),
+            retention: Default::default(),
+            tracepoints: Default::default(),
         };
         check(line, contend_record::record(&options)?.status.unwrap_or_default())?;
         recording::analyse(&options.output)

@@ -1,8 +1,9 @@
 //! `doctor`.
 
+use std::path::PathBuf;
+
 use serde_json::json;
 
-use crate::arguments::Doctor;
 use crate::ending::Ending;
 use crate::failure::Failure;
 use crate::json::Json;
@@ -11,7 +12,16 @@ use crate::terminal::{paragraph, to_stdout};
 const BY_PROGRAM: &str = "Static, musl, 32-bit and Go programs, and processes attached to with -p, get the kernel's records and samples only. \
     The kernel hides a set-uid program from all but root.";
 
-pub fn doctor(Doctor { json }: Doctor) -> Result<Ending, Failure> {
+/// Say what this machine allows, and how to allow more
+#[derive(clap::Args)]
+#[command(after_help = "Example: contend doctor")]
+pub struct Arguments {
+    /// Also write the result as JSON; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+}
+
+pub fn run(Arguments { json }: Arguments) -> Result<Ending, Failure> {
     let (json, checks) = (Json::new(json.as_deref(), &[])?, contend_record::checkup());
     if !json.takes_standard_output() {
         let line = |check: &contend_record::Check| match &check.verdict {

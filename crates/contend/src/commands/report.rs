@@ -1,16 +1,26 @@
 //! `report`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use contend_analysis::Report;
 
-use crate::arguments::{self, Results};
+use crate::arguments::{DEFAULT_TRACE, Results};
 use crate::ending::Ending;
 use crate::failure::Failure;
 use crate::json::Json;
 use crate::{recording, terminal};
 
-pub fn report(arguments::Report { trace, results }: arguments::Report) -> Result<Ending, Failure> {
+/// Report the findings of a recording
+#[derive(clap::Args)]
+#[command(after_help = "Example: contend report server.trace --json findings.json")]
+pub struct Arguments {
+    #[arg(value_name = "TRACE", default_value = DEFAULT_TRACE)]
+    pub trace: PathBuf,
+    #[command(flatten)]
+    pub results: Results,
+}
+
+pub fn run(Arguments { trace, results }: Arguments) -> Result<Ending, Failure> {
     let json = Json::new(results.json.as_deref(), &[&trace])?;
     present(&recording::analyse(&trace)?, &trace, &results, &json, terminal::to_stdout).map(Ending::Code)
 }

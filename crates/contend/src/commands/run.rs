@@ -11,9 +11,20 @@ use crate::failure::{Failure, OWN_FAILURE};
 use crate::json::Json;
 use crate::{recording, terminal};
 
-fn options(recording: Recording, target: Target) -> Options {
-    let Recording { output, budget, probe, no_solo, duration } = recording;
-    Options { target, output, budget, probes: probe, solo: !no_solo, duration }
+fn options(recording: Recording, target: Target) -> Result<Options, Failure> {
+    let Recording { output, budget, probe, no_solo, duration, sampling, counting, retention, tracepoints } = recording;
+    Ok(Options {
+        target,
+        output,
+        budget,
+        probes: probe,
+        solo: !no_solo,
+        duration,
+        sampling: sampling.resolve()?,
+        counting: counting.resolve()?,
+        retention: retention.resolve()?,
+        tracepoints: tracepoints.resolve()?,
+    })
 }
 
 /// The program's ending, and whether the whole recording was written.
@@ -23,7 +34,7 @@ fn observe(Record { recording, pid, mut command }: Record) -> Result<(Ending, bo
     }
     let target =
         pid.map_or_else(|| Target::Command { program: command.remove(0), arguments: command }, Target::Process);
-    let options = options(recording, target);
+    let options = options(recording, target)?;
     let outcome = contend_record::record(&options)?;
     if let Some(cause) = &outcome.write_failure {
         terminal::to_stderr(&terminal::paragraph(

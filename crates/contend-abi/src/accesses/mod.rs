@@ -1,0 +1,1 @@
+//! The shared memory between the translator and the cache emulator.

@@ -1,0 +1,1 @@
+//! Requests, and why the slow ones were slow.

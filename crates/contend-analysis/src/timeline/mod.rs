@@ -1,0 +1,1 @@
+//! The replay of the schedule at every level: CPU, kernel thread and task.

@@ -1,0 +1,1 @@
+//! Contend's cache emulator: accesses in, counts out.

@@ -1,0 +1,1 @@
+//! Contend's multiplexing schedules and estimators: readings in, estimates out.

@@ -1,0 +1,1 @@
+//! Writes Contend's recordings in other tools' formats.

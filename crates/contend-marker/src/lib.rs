@@ -1,0 +1,1 @@
+//! Spans, requests and tasks for the Contend profiler; inert without it.

@@ -1,0 +1,1 @@
+//! Contend's reports as one HTML file.

@@ -1,0 +1,1 @@
+//! Feeds a translated program's accesses to the cache emulator.

@@ -1,0 +1,1 @@
+//! Turns a `perf.data` file into a recording.

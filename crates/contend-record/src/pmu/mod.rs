@@ -1,0 +1,1 @@
+//! The machine's events, and perf's names for them.

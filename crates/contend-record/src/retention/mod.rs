@@ -1,0 +1,4 @@
+//! What a long recording keeps.
+
+#[derive(Default)]
+pub struct Options {}

@@ -1,0 +1,4 @@
+//! Samples of an event that the user chose.
+
+#[derive(Default)]
+pub struct Options {}

@@ -1,0 +1,4 @@
+//! The kernel's level, with privilege.
+
+#[derive(Default)]
+pub struct Options {}

@@ -1,0 +1,6 @@
+//! The results of cache emulation.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Fact {}

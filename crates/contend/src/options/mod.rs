@@ -1,0 +1,6 @@
+//! Groups of options that several commands share.
+
+pub mod counting;
+pub mod retention;
+pub mod sampling;
+pub mod tracepoints;

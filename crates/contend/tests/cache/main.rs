@@ -1,0 +1,3 @@
+//! `cache`, as a user meets them.
+
+fn main() {}

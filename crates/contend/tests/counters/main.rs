@@ -1,0 +1,3 @@
+//! `stat` and `estimate`, as a user meets them.
+
+fn main() {}

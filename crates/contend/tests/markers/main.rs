@@ -1,0 +1,3 @@
+//! Markers and user-level schedulers, as a user meets them.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! `requests`, `--keep-last` and the kernel level, as a user meets them.
+
+fn main() {}

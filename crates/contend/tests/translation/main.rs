@@ -1,0 +1,3 @@
+//! Programs under the translator, as a user meets them.
+
+fn main() {}
