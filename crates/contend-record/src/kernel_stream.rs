@@ -7,7 +7,7 @@ use std::path::Path;
 use contend_trace::{Cpu, Nanos, Pid, Source, Tid, What};
 
 use crate::experiment::Heat;
-use crate::perf::record::{Body, Record};
+use crate::perf::record::{Body, Mapping, Record};
 use crate::perf::{Batch, Kernel};
 use crate::samples::Sampler;
 use crate::scene::Scene;
@@ -56,8 +56,10 @@ impl KernelStream {
                     if still_runnable { State::Runnable } else { State::Blocked },
                     What::SwitchOut { cpu, still_runnable },
                 ),
-                Body::Sample(snapshot) => {
-                    self.sampler.take(scene, heat, time, record.pid, record.tid, &snapshot);
+                Body::Sample(sample) => {
+                    if let Some(snapshot) = sample.snapshot() {
+                        self.sampler.take(scene, heat, time, record.pid, record.tid, &snapshot);
+                    }
                     continue;
                 }
                 _ => {
@@ -115,11 +117,12 @@ impl KernelStream {
                 }
                 threads.name(time, tid, String::from_utf8_lossy(name).into_owned(), sink);
             }
-            Body::Mapping { range, offset, inode, path } => {
+            Body::Mapping(Mapping { range, offset, inode, path, .. }) => {
                 let Some(is_program) = program.image_of(pid).map(|image| image.program.is_none()) else { return };
                 let is_file = (path.starts_with(b"/") && !path.starts_with(b"//")) || path == b"[vdso]";
-                let module = is_file
-                    .then(|| program.modules.get(pid, Path::new(OsStr::from_bytes(path)), inode, is_program, sink));
+                let module = is_file.then(|| {
+                    program.modules.get(pid, Path::new(OsStr::from_bytes(path)), inode.unwrap_or(0), is_program, sink)
+                });
                 match (program.image_of(pid), module) {
                     (Some(image), Some(module)) => image.map(range, offset, module),
                     (Some(image), None) => image.unmap(range),

@@ -11,8 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::budget;
 use crate::data::Use;
 use crate::experiment::Heat;
-use crate::perf::record::Snapshot;
-use crate::perf::{FAULT_PERIOD, Kernel, Kind, SAMPLE_PERIOD};
+use crate::perf::{FAULT_PERIOD, Kernel, Kind, SAMPLE_PERIOD, Snapshot};
 use crate::program::{ImageId, Stack};
 use crate::scene::Scene;
 

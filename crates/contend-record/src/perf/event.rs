@@ -1,104 +1,106 @@
-//! The kinds of perf event that the recorder opens.
+//! One perf event: the only place where `perf_event_open` and its ioctls are called.
 
 #![allow(unsafe_code)]
 
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
-use contend_trace::Cpu;
+use contend_trace::{Cpu, Tid};
 use perf_event_open_sys::bindings as sys;
 use perf_event_open_sys::{ioctls, perf_event_open};
 
-use super::record::{REGISTER_MASK, SAMPLE_FIELDS};
+pub type Attributes = sys::perf_event_attr;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    /// Mappings, names, forks and exits. Always on.
-    Tracker,
-    Switches,
-    /// Off until switched on, like `Faults`.
-    Samples,
-    Faults,
-    /// Accesses to the eight bytes at this address.
-    Watch(u64),
+/// An event of the user's level only, which needs no privilege.
+pub fn attributes(type_: u32, config: u64) -> Attributes {
+    let mut attributes = Attributes { type_, config, size: size_of::<Attributes>() as u32, ..Default::default() };
+    attributes.set_exclude_kernel(1);
+    attributes.set_exclude_hv(1);
+    attributes
+}
+
+/// The same, for an event that writes records. They bear their thread, and their time on the recording's clock.
+pub fn recording_attributes(type_: u32, config: u64) -> Attributes {
+    let mut attributes = attributes(type_, config);
+    attributes.sample_type = (sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into();
+    attributes.set_sample_id_all(1);
+    attributes.set_use_clockid(1);
+    attributes.clockid = libc::CLOCK_MONOTONIC;
+    // The recorder polls, so the kernel need never wake it.
+    attributes.set_watermark(1);
+    attributes.wakeup_watermark = u32::MAX;
+    attributes
 }
 
 pub struct Event(pub OwnedFd);
 
+fn checked(result: i32) -> io::Result<i32> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
 impl Event {
-    /// A `tid` of zero means this thread.
-    pub fn open(kind: Kind, tid: u32, cpu: Option<Cpu>) -> io::Result<Event> {
-        let mut attributes = sys::perf_event_attr {
-            type_: sys::PERF_TYPE_SOFTWARE,
-            size: size_of::<sys::perf_event_attr>() as u32,
-            config: sys::PERF_COUNT_SW_DUMMY.into(),
-            sample_type: SAMPLE_FIELDS,
-            sample_regs_user: REGISTER_MASK,
-            sample_stack_user: 8192,
-            clockid: libc::CLOCK_MONOTONIC,
-            ..Default::default()
-        };
-        attributes.set_inherit(cpu.is_some().into());
-        attributes.set_exclude_kernel(1);
-        attributes.set_exclude_hv(1);
-        attributes.set_sample_id_all(1);
-        attributes.set_use_clockid(1);
-        // The recorder polls, so the kernel need never wake it.
-        attributes.set_watermark(1);
-        attributes.wakeup_watermark = u32::MAX;
-        attributes.set_disabled((!matches!(kind, Kind::Tracker | Kind::Switches)).into());
-        match kind {
-            Kind::Tracker => {
-                attributes.set_mmap(1);
-                attributes.set_mmap2(1);
-                attributes.set_comm(1);
-                attributes.set_comm_exec(1);
-                attributes.set_task(1);
-            }
-            Kind::Switches => attributes.set_context_switch(1),
-            Kind::Samples => {
-                (attributes.config, attributes.sample_period) =
-                    (sys::PERF_COUNT_SW_CPU_CLOCK.into(), super::SAMPLE_PERIOD.0)
-            }
-            Kind::Faults => {
-                (attributes.config, attributes.sample_period) =
-                    (sys::PERF_COUNT_SW_PAGE_FAULTS.into(), super::FAULT_PERIOD.into());
-                attributes.sample_stack_user = 1024;
-            }
-            Kind::Watch(address) => {
-                (attributes.type_, attributes.config, attributes.sample_period) = (sys::PERF_TYPE_BREAKPOINT, 0, 1);
-                (attributes.bp_type, attributes.bp_addr, attributes.bp_len) = (sys::HW_BREAKPOINT_RW, address, 8);
-                attributes.sample_stack_user = 1024;
-            }
-        }
-        let cpu = cpu.map_or(-1, |cpu| cpu.0 as i32);
-        // SAFETY: the attributes are valid and carry their size.
-        match unsafe { perf_event_open(&mut attributes, tid as i32, cpu, -1, sys::PERF_FLAG_FD_CLOEXEC.into()) } {
-            // SAFETY: the descriptor is new, and so ours alone.
-            descriptor @ 0.. => Ok(Event(unsafe { OwnedFd::from_raw_fd(descriptor) })),
-            _ => Err(io::Error::last_os_error()),
+    /// A `tid` of zero means this thread, and none means every thread. No `cpu` means any.
+    pub fn open(
+        attributes: &Attributes,
+        tid: Option<Tid>,
+        cpu: Option<Cpu>,
+        leader: Option<&Event>,
+    ) -> io::Result<Event> {
+        let (tid, cpu) = (tid.map_or(-1, |tid| tid.0 as i32), cpu.map_or(-1, |cpu| cpu.0 as i32));
+        let leader = leader.map_or(-1, |leader| leader.0.as_raw_fd());
+        let mut attributes = Attributes { size: size_of::<Attributes>() as u32, ..*attributes };
+        // SAFETY: the attributes are valid and carry their size. The descriptor is new, and so ours alone.
+        unsafe {
+            let descriptor = perf_event_open(&mut attributes, tid, cpu, leader, sys::PERF_FLAG_FD_CLOEXEC.into());
+            Ok(Event(OwnedFd::from_raw_fd(checked(descriptor)?)))
         }
     }
 
     /// Sends this event's records to the ring of `owner`.
     pub fn write_to(&self, owner: &Event) -> io::Result<()> {
         // SAFETY: both descriptors are perf events.
-        match unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
+        checked(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) }).map(drop)
+    }
+
+    /// Keeps only the hits of a tracepoint that match an expression over its fields.
+    pub fn filter(&self, expression: &CStr) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the kernel only reads the text.
+        checked(unsafe { ioctls::SET_FILTER(self.0.as_raw_fd(), expression.as_ptr().cast_mut()) }).map(drop)
     }
 
     /// Also switches every inherited copy.
     pub fn switch(&self, on: bool) {
+        self.switch_with(on, 0);
+    }
+
+    pub fn switch_group(&self, on: bool) {
+        self.switch_with(on, sys::PERF_IOC_FLAG_GROUP);
+    }
+
+    fn switch_with(&self, on: bool, flags: u32) {
         let request = if on { ioctls::ENABLE } else { ioctls::DISABLE };
         // SAFETY: the descriptor is a perf event.
-        unsafe { request(self.0.as_raw_fd(), 0) };
+        unsafe { request(self.0.as_raw_fd(), flags) };
     }
 
     /// Switches the event on until it has fired this often.
     pub fn allow(&self, hits: i32) {
         // SAFETY: the descriptor is a perf event.
         unsafe { ioctls::REFRESH(self.0.as_raw_fd(), hits) };
+    }
+
+    /// What its records and readings call it.
+    pub fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: the descriptor is a perf event, and the kernel writes one word.
+        checked(unsafe { ioctls::ID(self.0.as_raw_fd(), &mut id) }).map(|_| id)
+    }
+
+    /// Reads the count, laid out as `read_format` asked. Returns how many words were filled.
+    pub fn read(&self, words: &mut [u64]) -> io::Result<usize> {
+        // SAFETY: the kernel writes no more than the slice holds, and any bytes make valid words.
+        let bytes = unsafe { libc::read(self.0.as_raw_fd(), words.as_mut_ptr().cast(), size_of_val(words)) };
+        checked(bytes as i32).map(|bytes| bytes as usize / 8)
     }
 }

@@ -6,9 +6,8 @@
 use contend_code::Nearness;
 use contend_trace::{Access, CacheLine, Nanos, RuntimeAddr, Tid, What};
 
-use super::event::{Event, Kind};
-use super::record::{self, Body, Snapshot};
-use super::ring::Ring;
+use super::record::{self, Body, Layout};
+use super::{Event, Kind, Ring, Snapshot};
 use crate::budget;
 use crate::data::Use;
 use crate::program::{ImageId, Stack};
@@ -78,8 +77,11 @@ impl Watcher {
     pub fn collect(&mut self, scene: &mut Scene) {
         let mut bytes = Vec::new();
         self.armed.drain(..).for_each(|(mut ring, _)| ring.drain(&mut bytes));
-        for record in record::split(&bytes, 0).filter_map(|range| record::parse(&bytes[range])) {
-            if let Body::Sample(snapshot) = &record.body {
+        let layout = Layout::of(&Kind::Watch(0).attributes());
+        for record in record::split(&bytes, 0).filter_map(|range| layout.parse(&bytes[range])) {
+            if let Body::Sample(sample) = &record.body
+                && let Some(snapshot) = &sample.snapshot()
+            {
                 scene.charge(budget::WATCHPOINT_HIT, 1);
                 note_hit(scene, &record, snapshot);
             }
@@ -88,8 +90,8 @@ impl Watcher {
 }
 
 fn arm(start: u64, tid: Tid) -> Option<(Ring, Vec<Event>)> {
-    let events: Vec<_> =
-        (0..WORDS_AT_ONCE).map_while(|word| Event::open(Kind::Watch(start + 8 * word), tid.0, None).ok()).collect();
+    let watch = |word| Event::open(&Kind::Watch(start + 8 * word).attributes(), Some(tid), None, None).ok();
+    let events: Vec<_> = (0..WORDS_AT_ONCE).map_while(watch).collect();
     let ring = Ring::map(events.first()?, 4).ok()?;
     events[1..].iter().try_for_each(|event| event.write_to(&events[0])).ok()?;
     events.iter().for_each(|event| event.allow(HITS));
