@@ -31,7 +31,7 @@ pub struct Catalog {
     pub labels: FxHashMap<LabelId, Label>,
     pub spans: FxHashMap<BlockId, LabelId>,
     pub scope: Vec<scope::Fact>,
-    pub kernel: Vec<kernel::Fact>,
+    kernel_names: FxHashMap<kernel::NameId, String>,
     pub sampling: Vec<sampling::Fact>,
     pub counters: Vec<counters::Fact>,
 }
@@ -63,7 +63,7 @@ impl Catalog {
             Definition::Label(id, label) => _ = self.labels.insert(id, label),
             Definition::Span(id, label) => _ = self.spans.insert(id, label),
             Definition::Scope(fact) => self.scope.push(fact),
-            Definition::Kernel(fact) => self.kernel.push(fact),
+            Definition::Kernel(kernel::Fact::Name(id, name)) => _ = self.kernel_names.insert(id, name),
             Definition::Sampling(fact) => self.sampling.push(fact),
             Definition::Counters(fact) => self.counters.push(fact),
             Definition::Cache(_) => {}
@@ -90,6 +90,10 @@ impl Catalog {
     /// The file that a wait's object stands for.
     pub fn file(&self, object: u64) -> Option<&File> {
         self.files.get(&FileId(object as u32))
+    }
+
+    pub fn kernel_name(&self, id: kernel::NameId) -> Option<&str> {
+        self.kernel_names.get(&id).map(String::as_str)
     }
 
     pub fn cpus(&self) -> usize {

@@ -1,6 +1,6 @@
 //! Tells apart the threads that have had the same id, since the kernel's ids come round again in a long run.
 
-use contend_trace::{Class, Event, Soloist, Tid, What};
+use contend_trace::{Class, Event, Soloist, Tid, What, kernel};
 use rustc_hash::FxHashMap;
 
 /// The kernel's ids fit in this many bits, and those above count the reuses.
@@ -31,6 +31,7 @@ impl Identities {
         rename(&mut event.tid);
         match &mut event.what {
             What::Start { parent: Some(parent), .. } => rename(parent),
+            What::Kernel(kernel::Event::Woken { by: kernel::Waker::Thread(waker), .. }) => rename(waker),
             What::Wait(wait) if wait.class == Class::Join => {
                 wait.object = current(&self.current, Tid(wait.object as u32)).0.into()
             }
