@@ -10,7 +10,7 @@ use super::read_setting;
 pub const SYSTEM: &str = "/sys/devices/system";
 
 /// The members of a list such as `0-3,8`.
-fn list(path: impl AsRef<Path>) -> Vec<u32> {
+pub fn list(path: impl AsRef<Path>) -> Vec<u32> {
     let range = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         Some(first.parse::<u32>().ok()?..=last.parse().ok()?)
