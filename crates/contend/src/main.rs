@@ -17,7 +17,6 @@ use arguments::{Arguments, Command, Compare};
 use ending::Ending;
 
 fn main() {
-    contend_translate::enter_if_asked();
     let arguments = Arguments::try_parse().unwrap_or_else(|error| {
         _ = error.print();
         let runs_a_program = std::env::args_os()

@@ -2,7 +2,7 @@
 
 mod call_site;
 mod call_stream;
-mod identity;
+pub mod identity;
 pub mod library;
 pub mod segment;
 mod slots;
