@@ -19,7 +19,7 @@ mod launch;
 mod looks;
 mod names;
 mod output;
-mod perf;
+pub mod perf;
 pub mod pmu;
 mod probes;
 mod program;

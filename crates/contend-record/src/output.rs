@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FlockOperation, flock};
-use tempfile::TempPath;
+use tempfile::{NamedTempFile, TempPath};
 
 pub struct Output {
     path: PathBuf,
@@ -29,10 +29,7 @@ impl Output {
                 if error.kind() == io::ErrorKind::NotFound && !path.as_os_str().as_encoded_bytes().ends_with(b"/") => {}
             Err(error) => return Err(error),
         }
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let draft = tempfile::Builder::new().prefix(".contend").tempfile_in(folder);
-        // The library's message would name the draft, which means nothing to the user.
-        let (file, draft) = draft.map_err(|error| io::Error::from(error.kind()))?.into_parts();
+        let (file, draft) = draft_beside(&path)?.into_parts();
         _ = flock(&file, FlockOperation::NonBlockingLockExclusive);
         Ok((Output { path, draft: Some(draft) }, file))
     }
@@ -45,6 +42,29 @@ impl Output {
             fs::rename(&self.path, self.path.with_added_extension("old"))?;
         }
         fs::rename(&draft, &self.path)
+    }
+}
+
+fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // The library's message would name the draft, which means nothing to the user.
+    tempfile::Builder::new().prefix(".contend").tempfile_in(folder).map_err(|error| error.kind().into())
+}
+
+/// Writes a file under the first free name of `PATH.1`, `PATH.2` and so on. It appears only once it is whole.
+pub fn save_beside(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<PathBuf> {
+    let is_device = fs::metadata(path).is_ok_and(|existing| !existing.is_file());
+    let path = if is_device { Path::new("contend.trace") } else { path };
+    let (mut draft, mut number) = (draft_beside(path)?, 0u64);
+    write(draft.as_file())?;
+    loop {
+        number += 1;
+        let name = path.with_added_extension(number.to_string());
+        match draft.persist_noclobber(&name) {
+            Ok(_) => return Ok(name),
+            Err(refused) if refused.error.kind() == io::ErrorKind::AlreadyExists => draft = refused.file,
+            Err(refused) => return Err(refused.error),
+        }
     }
 }
 

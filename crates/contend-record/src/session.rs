@@ -1,9 +1,10 @@
 //! Sets a recording up around a program, and sees the program to its end.
 
+use std::io::{self, PipeReader};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU32;
 
-use contend_trace::{Definition, Nanos, Pid};
+use contend_trace::{Definition, Nanos, Pid, Writer};
 
 use crate::agent::library::Library;
 use crate::agent::segment::Segment;
@@ -12,8 +13,9 @@ use crate::host::scheduling::{ManyDescriptors, Punctual};
 use crate::launch::{Invitation, launch};
 use crate::output::Output;
 use crate::perf::Kernel;
+use crate::retention::FlightRecorder;
 use crate::signals::Signals;
-use crate::sink::Sink;
+use crate::sink::{Outlets, Sink};
 use crate::{Error, Options, Outcome, Target, attach, program};
 
 use crate::recorder::Recorder;
@@ -21,13 +23,13 @@ use crate::subject::{Subject, sleep};
 
 pub fn record(options: &Options) -> Result<Outcome, Error> {
     let output_error = |cause| Error::Output { path: options.output.clone(), cause };
-    let (output, file) = Output::create(&options.output).map_err(output_error)?;
+    let (output, outlets, heard) = open_outlets(options).map_err(output_error)?;
     let is_launch = matches!(options.target, Target::Command { .. });
     let agent = is_launch.then(|| Ok::<_, String>((Library::install()?, Segment::create(!options.probes.is_empty())?)));
     let (own_doorbell, ready) = (AtomicU32::new(0), agent.as_ref().and_then(|agent| agent.as_ref().ok()));
     let doorbell = ready.map_or(&own_doorbell, |(_, segment)| &segment.session().header().doorbell);
-    let mut signals = Signals::catch(doorbell);
-    let mut sink = Sink::new(file).map_err(output_error)?;
+    let mut signals = Signals::catch(doorbell, options.retention.window.is_some());
+    let mut sink = Sink::with(outlets, !options.probes.is_empty());
     if let Some(Err(line)) = &agent {
         sink.missing(line);
     }
@@ -50,7 +52,10 @@ pub fn record(options: &Options) -> Result<Outcome, Error> {
             (None, Pid(*pid), Ok(ManyDescriptors::during(|| attach::open(Pid(*pid)))?), clock)
         }
     };
-    let committed = output.commit();
+    let committed = output.map_or(Ok(()), Output::commit);
+    // Started now, the thread is observed like the recorder's own, and so is not mistaken for another process.
+    let listening = options.retention.listener.clone().zip(heard);
+    let listening = listening.map(|(listen, pipe)| std::thread::Builder::new().spawn(move || listen(pipe))).transpose();
     let (_punctual, _descriptors) = (Punctual::new(), ManyDescriptors::new());
     let session = ready.map(|(_, segment)| segment.session());
     let mut program = Subject { child, root, status: None };
@@ -67,10 +72,27 @@ pub fn record(options: &Options) -> Result<Outcome, Error> {
         Ok(recorder.finish(program.status.is_some(), release))
     }));
     release();
-    let written = recorded.unwrap_or_else(|_| Ok(Err(std::io::Error::other("Contend met a fault of its own"))))?;
+    let written = recorded.unwrap_or_else(|_| Ok(Err(io::Error::other("Contend met a fault of its own"))))?;
+    let listened = listening.map(|thread| thread.into_iter().for_each(|thread| _ = thread.join()));
     // Only the recording has a set length. The program goes on to its own end.
     while program.child.is_some() && !program.has_ended(&mut signals)? {
         sleep(doorbell, Nanos::millis(1000));
     }
-    Ok(Outcome { status: program.status, write_failure: committed.and(written).err() })
+    Ok(Outcome { status: program.status, write_failure: committed.and(written).and(listened).err() })
+}
+
+/// Also returns the file that still has to be given its name, and the listener's end of its pipe.
+fn open_outlets(options: &Options) -> io::Result<(Option<Output>, Outlets, Option<PipeReader>)> {
+    let (retention, mut outlets) = (&options.retention, Outlets::default());
+    let (heard, told) = retention.listener.as_ref().map(|_| io::pipe()).transpose()?.unzip();
+    outlets.listener = told.map(Writer::new).transpose()?;
+    if heard.is_some() && retention.window.is_none() {
+        return Ok((None, outlets, heard));
+    }
+    let (output, file) = Output::create(&options.output)?;
+    match retention.window {
+        Some(window) => outlets.recent = Some((FlightRecorder::new(window, &options.output), file)),
+        None => outlets.whole = Some(Writer::new(file)?),
+    }
+    Ok((Some(output), outlets, heard))
 }

@@ -10,21 +10,33 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ, c_int};
 
 const PASSED_ON: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 
 static RECEIVED: AtomicU64 = AtomicU64::new(0);
+/// Whether SIGUSR2 is the flight recorder's, rather than the program's.
+static TAKES_SNAPSHOTS: AtomicBool = AtomicBool::new(false);
+static WANTS_SNAPSHOT: AtomicBool = AtomicBool::new(false);
 static DOORBELL: AtomicPtr<AtomicU32> = AtomicPtr::new(null_mut());
 
 extern "C" fn note(signal: c_int) {
-    RECEIVED.fetch_or(1 << signal, SeqCst);
+    if signal == SIGUSR2 && TAKES_SNAPSHOTS.load(SeqCst) {
+        WANTS_SNAPSHOT.store(true, SeqCst);
+    } else {
+        RECEIVED.fetch_or(1 << signal, SeqCst);
+    }
     // SAFETY: `Signals` clears the pointer before the doorbell goes away.
     if let Some(doorbell) = unsafe { DOORBELL.load(SeqCst).as_ref() } {
         doorbell.store(1, SeqCst);
     }
+}
+
+/// Whether a signal has asked for a snapshot since the last call.
+pub fn take_snapshot_request() -> bool {
+    WANTS_SNAPSHOT.swap(false, SeqCst)
 }
 
 /// Which of the signals that the recorder cannot leave ignored were so when it started.
@@ -68,7 +80,8 @@ pub struct Signals<'a> {
 
 impl<'a> Signals<'a> {
     /// Handlers do not survive an exec, and ignored signals are left so: the program starts as it would have.
-    pub fn catch(doorbell: &'a AtomicU32) -> Signals<'a> {
+    pub fn catch(doorbell: &'a AtomicU32, takes_snapshots: bool) -> Signals<'a> {
+        TAKES_SNAPSHOTS.store(takes_snapshots, SeqCst);
         RECEIVED.store(0, SeqCst);
         DOORBELL.store(std::ptr::from_ref(doorbell).cast_mut(), SeqCst);
         let catch = |signal| {

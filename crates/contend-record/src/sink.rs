@@ -1,19 +1,58 @@
 //! Where every observation goes: the trace writer, and the tables that give places in code and stacks their ids.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, PipeWriter};
 
 use contend_trace::{
-    Block, BlockId, Definition, Event, FileId, Location, LocationId, ModuleId, Nanos, StackId, Tid, What, Writer,
+    Block, BlockId, Cpu, Definition, Event, FileId, Location, LocationId, Mark, ModuleId, Nanos, StackId, Summary, Tid,
+    What, Writer,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::retention::FlightRecorder;
+use crate::signals;
 
 /// Past this many, new stacks keep only their innermost frames, so that memory stays bounded.
 const FULL_STACKS: usize = 200_000;
 const MOST_FILES: usize = 100_000;
 
+/// Any of these may be there.
+#[derive(Default)]
+pub struct Outlets {
+    pub whole: Option<Writer<File>>,
+    /// With the file that it fills at the end.
+    pub recent: Option<(FlightRecorder, File)>,
+    pub listener: Option<Writer<PipeWriter>>,
+}
+
+impl Outlets {
+    fn define(&mut self, definition: Definition) {
+        self.whole.iter_mut().for_each(|writer| writer.define(&definition));
+        self.listener.iter_mut().for_each(|writer| writer.define(&definition));
+        if let Some(flight) = self.flight() {
+            flight.define(definition);
+        }
+    }
+
+    fn flight(&mut self) -> Option<&mut FlightRecorder> {
+        self.recent.as_mut().map(|(flight, _)| flight)
+    }
+}
+
+/// What the program has done so far that makes every open perf event cost something.
+#[derive(Clone, Copy, Default)]
+pub struct Activity {
+    pub switches: u64,
+    pub starts: u64,
+}
+
+#[derive(Default)]
 pub struct Sink {
-    writer: Writer<File>,
+    outlets: Outlets,
+    watermark: Nanos,
+    wall: Nanos,
+    wants_detail: bool,
+    pub activity: Activity,
     location_ids: FxHashMap<(Option<ModuleId>, u64), LocationId>,
     /// By id.
     pub locations: Vec<Location>,
@@ -26,16 +65,61 @@ pub struct Sink {
 
 impl Sink {
     pub fn new(file: File) -> io::Result<Sink> {
-        let (location_ids, locations, uses, stack_ids, file_ids, missing, blocks) = Default::default();
-        Ok(Sink { writer: Writer::new(file)?, location_ids, locations, uses, stack_ids, file_ids, missing, blocks })
+        Ok(Sink::with(Outlets { whole: Some(Writer::new(file)?), ..Outlets::default() }, false))
+    }
+
+    pub fn with(outlets: Outlets, wants_detail: bool) -> Sink {
+        Sink { outlets, wants_detail, ..Sink::default() }
+    }
+
+    /// Whether single calls or requests will have to be explained, so that no context switch or long wait may be missed.
+    pub fn wants_detail(&self) -> bool {
+        self.wants_detail
+    }
+
+    pub fn want_detail(&mut self) {
+        self.wants_detail = true;
     }
 
     pub fn event(&mut self, time: Nanos, tid: Tid, what: What) {
-        self.writer.event(&Event { time, tid, what });
+        match &what {
+            What::SwitchIn { .. } => self.activity.switches += 1,
+            What::Start { .. } => self.activity.starts += 1,
+            What::Mark(Mark::Snapshot) => self.outlets.flight().into_iter().for_each(|flight| flight.ask(time)),
+            _ => {}
+        }
+        let event = Event { time, tid, what };
+        self.outlets.whole.iter_mut().for_each(|writer| writer.event(&event));
+        self.outlets.listener.iter_mut().for_each(|writer| writer.event(&event));
+        self.outlets.flight().into_iter().for_each(|flight| flight.event(&event));
     }
 
     pub fn define(&mut self, definition: Definition) {
-        self.writer.define(&definition);
+        if let Definition::Summary(summary) = &definition {
+            self.wall = summary.wall;
+        }
+        self.outlets.define(definition);
+    }
+
+    /// True if a snapshot is due. Then give it the names that it needs, and the waits that have not ended, which go
+    /// nowhere else; and call [`Sink::end_snapshot`].
+    pub fn begin_snapshot(&mut self, now: Nanos) -> bool {
+        let Some(flight) = self.outlets.flight() else { return false };
+        if signals::take_snapshot_request() {
+            flight.ask(now);
+        }
+        let is_due = flight.is_snapshot_due();
+        if is_due {
+            flight.flush();
+        }
+        is_due
+    }
+
+    pub fn end_snapshot(&mut self, summary: Summary) {
+        if let Some(flight) = self.outlets.flight() {
+            flight.define(Definition::Summary(summary));
+            flight.snapshot();
+        }
     }
 
     pub fn missing(&mut self, line: impl Into<String>) {
@@ -56,7 +140,7 @@ impl Sink {
                 (LocationId(self.locations.len() as u32), Location { module, offset, function_offset: function() });
             self.locations.push(location);
             self.uses.push(0);
-            self.writer.define(&Definition::Location(id, location));
+            self.outlets.define(Definition::Location(id, location));
             id
         });
         self.uses[id.0 as usize] = self.uses[id.0 as usize].saturating_add(1);
@@ -95,7 +179,7 @@ impl Sink {
         }
         let id = FileId(self.file_ids.len() as u32 + 1);
         Some(*self.file_ids.entry(file.name.clone()).or_insert_with(|| {
-            self.writer.define(&Definition::File(id, file));
+            self.outlets.define(Definition::File(id, file));
             id
         }))
     }
@@ -114,14 +198,28 @@ impl Sink {
     }
 
     pub fn advance(&mut self, watermark: Nanos) {
-        self.writer.advance(watermark);
+        self.watermark = watermark;
+        self.outlets.whole.iter_mut().for_each(|writer| writer.advance(watermark));
+        self.outlets.listener.iter_mut().for_each(|writer| writer.advance(watermark));
+        self.outlets.flight().into_iter().for_each(|flight| flight.advance(watermark));
     }
 
     pub fn flush(&mut self) {
-        self.writer.flush();
+        self.outlets.whole.iter_mut().for_each(Writer::flush);
+        self.outlets.flight().into_iter().for_each(FlightRecorder::flush);
+        if let Some(writer) = &mut self.outlets.listener {
+            // The listener tells the time by events, and an idle program has none.
+            let what = What::Observer { cpu: Cpu(0), length: Nanos::ZERO };
+            writer.event(&Event { time: self.watermark, tid: Tid(0), what });
+            writer.flush();
+        }
     }
 
     pub fn finish(self) -> io::Result<()> {
-        self.writer.finish().map(drop)
+        let Outlets { whole, recent, listener } = self.outlets;
+        // A listener that has gone has its own reasons.
+        _ = listener.map(Writer::finish);
+        whole.map(Writer::finish).transpose()?;
+        recent.map_or(Ok(()), |(flight, file)| flight.finish(self.wall, file))
     }
 }

@@ -74,6 +74,10 @@ impl<W: Write> Writer<W> {
         }
     }
 
+    pub fn has_written_a_chunk(&self) -> bool {
+        !self.chunk.is_empty()
+    }
+
     pub fn finish(mut self) -> io::Result<W> {
         self.flush();
         self.failure.map_or(Ok(self.output), Err)
