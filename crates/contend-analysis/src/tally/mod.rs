@@ -14,6 +14,7 @@ use crate::Recording;
 use crate::catalog::Catalog;
 use crate::cause::Evidence;
 use crate::statistics::{Sums, ratio};
+use crate::timeline::{State, Stint};
 
 #[derive(Default)]
 pub struct Tally {
@@ -29,7 +30,6 @@ pub struct Tally {
     /// The control group's throttled time when first and last read.
     pub throttled: Option<(Nanos, Nanos)>,
     pub wall: Nanos,
-    identities: identity::Identities,
     events: u64,
     /// A gap lasts until the next event.
     is_after_gap: bool,
@@ -38,16 +38,12 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn take(&mut self, item: Item) {
+    pub fn take(&mut self, mut item: Item) {
+        self.schedule.take(&mut item, self.catalog.cpus());
         match item {
             Item::Definition(definition) => self.catalog.define(definition),
-            Item::Event(mut event) => {
-                self.identities
-                    .rename(&mut event, |tid| self.schedule.threads.get(&tid).is_some_and(|thread| thread.has_ended));
-                self.event(event);
-            }
+            Item::Event(event) => self.event(event),
             Item::Gap => {
-                self.schedule.lose_track();
                 self.is_after_gap = true;
                 self.windows.discard();
                 self.calls.abandon_all();
@@ -58,35 +54,25 @@ impl Tally {
     fn event(&mut self, Event { time, tid, what }: Event) {
         self.wall = time;
         self.events += 1;
-        self.schedule.advance(time, self.catalog.cpus());
         if std::mem::take(&mut self.is_after_gap) {
-            self.schedule.regain_track();
             self.switches_lost_at = time;
         }
         self.windows.advance(time);
+        for Stint { tid, span, state, .. } in self.schedule.timeline.stints() {
+            if matches!(state, State::Runnable | State::Blocked) && !span.is_empty() {
+                let was_runnable = (span.start >= self.switches_lost_at).then_some(*state == State::Runnable);
+                self.calls.note_absence(*tid, span.clone(), was_runnable);
+            }
+        }
         match what {
-            What::Start { pid, parent } => self.schedule.start(tid, pid, parent),
-            What::Name(name) => self.schedule.thread(tid).name = Some(name),
+            What::Start { .. } | What::Name(_) | What::Switches { .. } => {}
+            What::Observer { .. } | What::Usage(_) | What::Look { .. } => {}
             What::End => {
                 self.windows.left_cpu(time, tid, false);
-                self.schedule.end(tid);
                 self.calls.end(tid);
             }
-            What::SwitchIn { cpu } => {
-                if let Some((since, was_runnable)) = self.schedule.switch_in(tid, cpu) {
-                    self.calls.note_absence(tid, since..time, (since >= self.switches_lost_at).then_some(was_runnable));
-                }
-                self.windows.came_on_cpu(time, tid, cpu);
-            }
-            What::SwitchOut { cpu, still_runnable } => {
-                self.schedule.switch_out(tid, cpu, still_runnable);
-                self.windows.left_cpu(time, tid, still_runnable);
-            }
-            What::Switches { on: false } => self.schedule.lose_track(),
-            What::Switches { on: true } => self.schedule.regain_track(),
-            What::Observer { cpu, length } => self.schedule.observer_ran(cpu, length),
-            What::Usage(usage) => self.schedule.note_usage(tid, *usage),
-            What::Look { stack, blockage } => self.schedule.note_look(tid, stack, blockage),
+            What::SwitchIn { cpu } => self.windows.came_on_cpu(time, tid, cpu),
+            What::SwitchOut { still_runnable, .. } => self.windows.left_cpu(time, tid, still_runnable),
             What::Sample(sample) => self.samples.add(time, tid, *sample, &mut self.schedule),
             What::Touch { stack, access } => self.samples.touch(time, tid, stack, access),
             What::Fault { stack, count } => self.samples.faults.add((tid, stack), count.into()),
@@ -107,10 +93,7 @@ impl Tally {
             What::Wake(wake) => self.waits.wake(time, tid, wake, &mut self.schedule),
             What::Experiment(experiment) => self.windows.begin(time, *experiment, &self.schedule),
             What::Strip(strip) => self.windows.strip(time, tid, strip),
-            What::Hold { length } => {
-                self.schedule.thread(tid).held += length;
-                self.windows.hold(time, tid, length);
-            }
+            What::Hold { length } => self.windows.hold(time, tid, length),
             What::Calls(batch) => self.events += self.calls.add(tid, &batch).saturating_sub(1),
             What::Call(_) | What::Mark(_) | What::Kernel(_) | What::Sampling(_) | What::Counters(_) => {}
             What::Throttled { total } => self.throttled.get_or_insert((total, total)).1 = total,
@@ -119,8 +102,6 @@ impl Tally {
                 self.lost[source as usize] = self.lost[source as usize].saturating_add(count);
                 match source {
                     Source::Switches => {
-                        self.schedule.lose_track();
-                        self.schedule.regain_track();
                         self.switches_lost_at = time;
                         self.windows.discard();
                     }
@@ -132,8 +113,7 @@ impl Tally {
 
     pub fn finish(&mut self) {
         self.wall = self.catalog.summary.as_ref().map_or(self.wall, |summary| summary.wall.max(self.wall));
-        self.schedule.advance(self.wall, self.catalog.cpus());
-        self.schedule.finish();
+        self.schedule.finish(self.wall, self.catalog.cpus());
         self.windows.advance(Nanos(u64::MAX));
         self.samples.finish(&self.schedule);
         self.waits.finish();

@@ -1,30 +1,19 @@
-//! Replays the context switches: who was on which CPU, and why each of the others was not.
+//! What the timeline's kernel level adds up to: how each thread spent its life, and who had the CPU that it waited for.
 //!
-//! Where switches went unrecorded, no state is carried across. The gap is shared out in the proportions that the thread
-//! showed just before it.
+//! Time in an unknown state is shared out in the proportions that the thread showed just before it.
 
 use std::ops::Range;
 
-use contend_trace::{Blockage, Cpu, Nanos, Pid, StackId, Tid, Usage};
-use rustc_hash::{FxHashMap, FxHashSet};
+use contend_trace::{Blockage, Cpu, Event, Item, Nanos, Pid, StackId, Tid, Usage, What};
+use rustc_hash::FxHashMap;
 
 use crate::statistics::{Series, Sums, ratio};
+use crate::timeline::{State, Stint, Timeline, kernel_id};
 
 /// A longer sleep than this is rarely seen inside a strip, and is often caught by a look.
 pub const SHORT_BLOCK: Nanos = Nanos::millis(1);
 
 const LONG_BLOCK: Nanos = Nanos::millis(100);
-const STEADY: Nanos = Nanos::millis(4);
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum State {
-    #[default]
-    Unknown,
-    Running(Cpu),
-    /// With the CPU that it lost, and that CPU's totals at the time.
-    Runnable(Option<(Cpu, Totals)>),
-    Blocked,
-}
 
 /// Running totals, from which the use of a CPU during any wait follows.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -91,8 +80,9 @@ pub struct Thread {
     pub spare: f64,
     /// Its parent's running time when it started.
     pub parent_had_run: f64,
-    state: State,
-    since: Nanos,
+    /// The CPU that it has lost, and that CPU's totals at the time.
+    lost: Option<(Cpu, Totals)>,
+    /// Since the last gap.
     recent: Times,
     look: Option<(StackId, Blockage)>,
 }
@@ -114,16 +104,31 @@ impl Thread {
         }
     }
 
-    /// Books the time since the last change to the present state.
-    fn settle(&mut self, now: Nanos) {
-        let length = (now - std::mem::replace(&mut self.since, now)).as_f64();
-        for times in [&mut self.times, &mut self.recent] {
-            match self.state {
-                State::Running(_) => times.running += length,
-                State::Runnable(_) => times.runnable += length,
-                State::Blocked => times.blocked += length,
-                State::Unknown => {}
+    /// After a gap, a thread that has shown no mix of states is taken to have stayed as it was.
+    fn book(&mut self, stint: &Stint) {
+        let (length, recent) = (stint.span.end - stint.span.start, self.recent);
+        if stint.state == State::Unknown && length > Nanos::ZERO {
+            self.recent = Times::default();
+            if recent.running > 0.0 && recent.total() > recent.running {
+                let part = |time| length.as_f64() * ratio(time, recent.total());
+                self.short_blocks += part(recent.blocked) * ratio(self.short_blocks, self.times.blocked).min(1.0);
+                self.times.running += part(recent.running);
+                self.times.runnable += part(recent.runnable);
+                self.times.blocked += part(recent.blocked);
+                return;
             }
+        }
+        let is_seen = stint.state != State::Unknown;
+        for times in [&mut self.times].into_iter().chain(is_seen.then_some(&mut self.recent)) {
+            match stint.last_known {
+                State::Running => times.running += length.as_f64(),
+                State::Runnable => times.runnable += length.as_f64(),
+                State::Blocked => times.blocked += length.as_f64(),
+                _ => {}
+            }
+        }
+        if stint.last_known == State::Blocked && (is_seen || length > Nanos::ZERO) {
+            self.end_block(length);
         }
     }
 
@@ -160,238 +165,186 @@ impl Thread {
 }
 
 #[derive(Default)]
-struct Core {
-    occupant: Option<(Tid, Nanos)>,
-    previous: Tid,
-    own: Nanos,
-    observer: Nanos,
-}
-
-#[derive(Default)]
 pub struct Schedule {
+    pub timeline: Timeline,
     pub threads: FxHashMap<Tid, Thread>,
     pub has_switches: bool,
-    /// Threads that have changed state since the last gap, or were not blocked then.
-    active: FxHashSet<Tid>,
-    cores: FxHashMap<Cpu, Core>,
-    running: usize,
+    /// The recorder's own time on each CPU.
+    observer: FxHashMap<Cpu, Nanos>,
     now: Nanos,
     with_spare: Nanos,
     spare: f64,
-    gap_start: Option<Nanos>,
-    /// When the last gap ended and the spare time then, and the spare time when the present one began.
-    tracked_since: (Nanos, f64),
-    spare_at_gap: f64,
+    /// Idle CPU time and all time since the last gap, which stand for the next one.
+    recent_spare: (f64, f64),
     /// The two threads that last left a CPU, and when.
     last_leavers: [(Tid, Nanos); 2],
 }
 
 impl Schedule {
+    /// Comes before any other use of the item: see [`Timeline::take`].
     #[inline]
-    pub fn advance(&mut self, now: Nanos, cpus: usize) {
+    pub fn take(&mut self, item: &mut Item, cpus: usize) {
+        if let Item::Event(event) = item {
+            self.advance(event.time, cpus);
+        }
+        let was_in_gap = self.timeline.is_in_gap();
+        self.timeline.take(item);
+        if was_in_gap && !self.timeline.is_in_gap() {
+            self.recent_spare = (0.0, 0.0);
+        }
+        self.book_stints();
+        let Item::Event(Event { tid, ref what, .. }) = *item else { return };
+        match *what {
+            What::Start { pid, parent } => self.start(tid, pid, parent),
+            What::End => self.end(tid),
+            What::SwitchIn { cpu } => self.switch_in(tid, cpu),
+            What::SwitchOut { cpu, still_runnable } => {
+                self.has_switches = true;
+                self.thread(tid).lost = still_runnable.then(|| (cpu, self.totals(cpu)));
+            }
+            What::Observer { cpu, length } => *self.observer.entry(cpu).or_default() += length,
+            What::Usage(ref usage) => self.note_usage(tid, usage),
+            What::Look { stack, blockage } => self.note_look(tid, stack, blockage),
+            What::Hold { length } => self.thread(tid).held += length,
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn advance(&mut self, now: Nanos, cpus: usize) {
         let elapsed = now - std::mem::replace(&mut self.now, now);
-        if let Some(gap_start) = self.gap_start {
-            let (since, spare_then) = self.tracked_since;
-            self.spare += elapsed.as_f64() * ratio(self.spare_at_gap - spare_then, (gap_start - since).as_f64());
-        } else if self.running < cpus {
+        let (recent_spare, recent_time) = &mut self.recent_spare;
+        if self.timeline.is_in_gap() {
+            self.spare += elapsed.as_f64() * ratio(*recent_spare, *recent_time);
+            return;
+        }
+        *recent_time += elapsed.as_f64();
+        if let idle @ 1.. = cpus.saturating_sub(self.timeline.busy_cpus()) {
             self.with_spare += elapsed;
-            self.spare += elapsed.as_f64() * (cpus - self.running) as f64;
+            self.spare += elapsed.as_f64() * idle as f64;
+            *recent_spare += elapsed.as_f64() * idle as f64;
+        }
+    }
+
+    #[inline]
+    fn book_stints(&mut self) {
+        for index in 0..self.timeline.stints().len() {
+            let stint = self.timeline.stints()[index].clone();
+            self.thread(stint.tid).book(&stint);
+            if stint.state == State::Running {
+                let other = self.last_leavers[usize::from(self.last_leavers[0].0 == stint.tid)];
+                self.last_leavers = [(stint.tid, self.now), other];
+            }
         }
     }
 
     pub fn thread(&mut self, tid: Tid) -> &mut Thread {
-        self.threads.entry(tid).or_insert_with(|| Thread {
-            life: self.now..self.now,
-            since: self.now,
-            spare: self.spare,
-            ..Thread::default()
-        })
+        let new = || Thread { life: self.now..self.now, spare: self.spare, ..Thread::default() };
+        self.threads.entry(tid).or_insert_with(new)
     }
 
     pub fn running_so_far(&self, tid: Tid) -> f64 {
-        let current = |thread: &Thread| {
-            if matches!(thread.state, State::Running(_)) { (self.now - thread.since).as_f64() } else { 0.0 }
-        };
-        self.threads.get(&tid).map_or(0.0, |thread| thread.times.running + current(thread))
+        let running = self.timeline.thread(tid).filter(|thread| thread.lane.state() == State::Running);
+        self.threads.get(&tid).map_or(0.0, |thread| thread.times.running)
+            + running.map_or(0.0, |thread| (self.now - thread.switched_at()).as_f64())
     }
 
-    pub fn start(&mut self, tid: Tid, pid: Pid, parent: Option<Tid>) {
-        let (parent_had_run, name) = (
-            parent.map_or(0.0, |parent| self.running_so_far(parent)),
-            parent.and_then(|parent| self.threads.get(&parent)?.name.clone()),
-        );
-        let (now, state) = (self.now, if self.has_switches { State::Runnable(None) } else { State::Unknown });
+    fn start(&mut self, tid: Tid, pid: Pid, parent: Option<Tid>) {
+        let parent_had_run = parent.map_or(0.0, |parent| self.running_so_far(parent));
         let thread = self.thread(tid);
-        thread.is_main = super::identity::kernel_id(tid) == pid.0;
-        (thread.pid, thread.parent, thread.name, thread.parent_had_run, thread.state, thread.since) =
-            (pid, parent, name, parent_had_run, state, now);
-        self.active.insert(tid);
+        (thread.pid, thread.parent, thread.parent_had_run) = (pid, parent, parent_had_run);
+        thread.is_main = kernel_id(tid) == pid.0;
     }
 
-    pub fn end(&mut self, tid: Tid) {
-        self.leave(tid, State::Unknown);
+    fn end(&mut self, tid: Tid) {
         let (now, spare) = (self.now, self.spare);
         let thread = self.thread(tid);
         if !std::mem::replace(&mut thread.has_ended, true) {
             (thread.life.end, thread.spare) = (now, spare - thread.spare);
         }
-        self.active.remove(&tid);
     }
 
-    fn totals(&mut self, cpu: Cpu) -> Totals {
-        let core = self.cores.entry(cpu).or_default();
+    fn totals(&self, cpu: Cpu) -> Totals {
+        let own = |core: &crate::timeline::Core| core.used + core.occupant.map_or(Nanos::ZERO, |(_, at)| self.now - at);
         Totals {
-            own: core.own + core.occupant.map_or(Nanos::ZERO, |(_, since)| self.now - since),
-            observer: core.observer,
+            own: self.timeline.core(cpu).map_or(Nanos::ZERO, own),
+            observer: self.observer.get(&cpu).copied().unwrap_or_default(),
             with_spare: self.with_spare,
         }
     }
 
-    /// Puts a thread in a new state, and returns the old one and its start.
-    fn leave(&mut self, tid: Tid, next: State) -> (State, Nanos) {
-        let (now, gap_start) = (self.now, self.gap_start);
+    fn switch_in(&mut self, tid: Tid, cpu: Cpu) {
+        self.has_switches = true;
         let thread = self.thread(tid);
-        let (state, since) = (thread.state, thread.since);
-        if let Some(gap_start) = gap_start {
-            fill_gap(thread, gap_start..now);
+        thread.last_cpu = Some(cpu);
+        let Some((lost, before)) = thread.lost.take() else { return };
+        let Some(Stint { span, .. }) =
+            self.timeline.stints().last().filter(|stint| stint.state == State::Runnable && !stint.is_presumed).cloned()
+        else {
+            return;
+        };
+        let other = |core: &crate::timeline::Core| {
+            core.occupant.map(|(occupant, _)| occupant).filter(|occupant| *occupant != tid).unwrap_or(core.previous)
+        };
+        let (after, previous) = (self.totals(lost), self.timeline.core(lost).map_or(Tid(0), other));
+        let length = span.end - span.start;
+        let own = (after.own - before.own).min(length);
+        // Switching to and from the recorder takes a little longer than its records show.
+        let observer = Some(after.observer - before.observer)
+            .filter(|ran| ran.0 > 0)
+            .map_or(Nanos::ZERO, |ran| (ran + Nanos::micros(10)).min(length - own));
+        let thread = self.thread(tid);
+        let preemption = &mut thread.preemption;
+        preemption.by_observer += observer.as_f64();
+        preemption.by_others.add(lost, (length - own - observer).as_f64());
+        preemption.series.add(span.end, length, (length - observer).as_f64());
+        if own.0 > 0 {
+            preemption.by_own.add(if preemption.by_own.len() < 256 { previous } else { Tid(0) }, own.as_f64());
+            preemption.beside_spare += (after.with_spare - before.with_spare - (length - own)).min(own).as_f64();
         }
-        thread.settle(now);
-        thread.state = next;
-        match state {
-            State::Running(cpu) => {
-                self.running = self.running.saturating_sub(1);
-                if let Some(core) =
-                    self.cores.get_mut(&cpu).filter(|core| core.occupant.is_some_and(|(occupant, _)| occupant == tid))
-                {
-                    (core.own, core.previous, core.occupant) = (core.own + (now - since), tid, None);
-                }
-                self.last_leavers = [(tid, now), self.last_leavers[usize::from(self.last_leavers[0].0 == tid)]];
-            }
-            State::Blocked => thread.end_block(now - since),
-            _ => {}
-        }
-        self.active.insert(tid);
-        (state, since)
+        thread.last_preemption = span;
     }
 
-    /// Returns when the thread's absence began, and whether it was runnable.
-    pub fn switch_in(&mut self, tid: Tid, cpu: Cpu) -> Option<(Nanos, bool)> {
-        self.has_switches = true;
-        let (state, since) = self.leave(tid, State::Running(cpu));
-        if let State::Runnable(Some((lost, before))) = state {
-            let (now, after, previous) = (
-                self.now,
-                self.totals(lost),
-                self.cores[&lost].occupant.map_or(self.cores[&lost].previous, |(occupant, _)| occupant),
-            );
-            let (length, own) = (now - since, (after.own - before.own).min(now - since));
-            // Switching to and from the recorder takes a little longer than its records show.
-            let observer = Some(after.observer - before.observer)
-                .filter(|ran| ran.0 > 0)
-                .map_or(Nanos::ZERO, |ran| (ran + Nanos::micros(10)).min(length - own));
-            let thread = self.thread(tid);
-            thread.last_preemption = since..now;
-            thread.preemption.by_observer += observer.as_f64();
-            thread.preemption.by_others.add(lost, (length - own - observer).as_f64());
-            thread.preemption.series.add(now, length, (length - observer).as_f64());
-            if own.0 > 0 {
-                thread
-                    .preemption
-                    .by_own
-                    .add(if thread.preemption.by_own.len() < 256 { previous } else { Tid(0) }, own.as_f64());
-                thread.preemption.beside_spare +=
-                    (after.with_spare - before.with_spare - (length - own)).min(own).as_f64();
-            }
-        }
-        self.running += 1;
-        self.cores.entry(cpu).or_default().occupant = Some((tid, self.now));
-        self.thread(tid).last_cpu = Some(cpu);
-        matches!(state, State::Runnable(_) | State::Blocked).then_some((since, state != State::Blocked))
-    }
-
-    pub fn switch_out(&mut self, tid: Tid, cpu: Cpu, still_runnable: bool) {
-        self.has_switches = true;
-        self.leave(tid, State::Blocked);
-        if still_runnable {
-            self.thread(tid).state = State::Runnable(Some((cpu, self.totals(cpu))));
-        }
-    }
-
-    pub fn observer_ran(&mut self, cpu: Cpu, length: Nanos) {
-        self.cores.entry(cpu).or_default().observer += length;
-    }
-
-    pub fn note_look(&mut self, tid: Tid, stack: StackId, blockage: Blockage) {
+    fn note_look(&mut self, tid: Tid, stack: StackId, blockage: Blockage) {
+        let is_blocked = self.timeline.thread(tid).is_some_and(|thread| thread.lane.state() == State::Blocked);
         let thread = self.thread(tid);
         thread.look = Some((stack, blockage));
-        if thread.state != State::Blocked {
+        if !is_blocked {
             thread.end_block(Nanos(1));
         }
     }
 
-    pub fn note_usage(&mut self, tid: Tid, usage: Usage) {
+    fn note_usage(&mut self, tid: Tid, usage: &Usage) {
         let now = self.now;
         let thread = self.thread(tid);
         thread.first_usage.get_or_insert_with(|| (now, usage.clone()));
-        thread.usage = Some((now, usage));
-    }
-
-    pub fn lose_track(&mut self) {
-        if self.gap_start.is_none() {
-            (self.gap_start, self.spare_at_gap) = (Some(self.now), self.spare);
-        }
-    }
-
-    pub fn regain_track(&mut self) {
-        let Some(gap_start) = self.gap_start.take() else { return };
-        let now = self.now;
-        self.tracked_since = (now, self.spare);
-        self.active.retain(|tid| {
-            let Some(thread) = self.threads.get_mut(tid) else { return false };
-            fill_gap(thread, gap_start..now);
-            thread.recent = Times::default();
-            thread.state = if let State::Runnable(_) = thread.state { State::Runnable(None) } else { thread.state };
-            thread.state != State::Blocked || thread.since == now
-        });
+        thread.usage = Some((now, usage.clone()));
     }
 
     /// The threads on a CPU now.
     pub fn on_cpus(&self) -> impl Iterator<Item = (Tid, Cpu)> {
-        self.cores.iter().filter_map(|(cpu, core)| Some((core.occupant?.0, *cpu)))
+        self.timeline.on_cpus()
     }
 
     /// Whether any other thread is running, or has just been.
     pub fn has_company(&self, tid: Tid) -> bool {
-        self.running > 1
+        self.timeline.busy_cpus() > 1
             || self
                 .last_leavers
                 .iter()
                 .any(|(other, left)| *other != tid && other.0 != 0 && *left + Nanos::millis(1) > self.now)
     }
 
-    pub fn finish(&mut self) {
-        let live: Vec<_> = self.threads.iter().filter(|(_, thread)| !thread.has_ended).map(|(tid, _)| *tid).collect();
-        for tid in live {
-            self.end(tid);
-            self.thread(tid).has_ended = false;
+    pub fn finish(&mut self, wall: Nanos, cpus: usize) {
+        self.advance(wall, cpus);
+        self.timeline.finish(wall);
+        self.book_stints();
+        for (tid, thread) in &mut self.threads {
+            if !thread.has_ended {
+                (thread.life.end, thread.spare) = (wall, self.spare - thread.spare);
+            }
+            thread.name = self.timeline.thread(*tid).and_then(|thread| thread.name.clone());
+            thread.extend_looks();
         }
-        self.threads.values_mut().for_each(Thread::extend_looks);
-    }
-}
-
-/// Shares a gap out in the thread's recent proportions. One that had not switched lately is taken to be as it was.
-fn fill_gap(thread: &mut Thread, gap: Range<Nanos>) {
-    if thread.since + STEADY < gap.start {
-        return;
-    }
-    thread.settle(gap.start.max(thread.since));
-    let (length, recent) = ((gap.end - thread.since).as_f64(), thread.recent);
-    if recent.running > 0.0 && recent.total() > recent.running {
-        let part = |time| length * ratio(time, recent.total());
-        thread.short_blocks += part(recent.blocked) * ratio(thread.short_blocks, thread.times.blocked).min(1.0);
-        thread.times.running += part(recent.running);
-        thread.times.runnable += part(recent.runnable);
-        thread.times.blocked += part(recent.blocked);
-        thread.since = gap.end;
     }
 }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use contend_trace::{Cpu, Nanos, Tid};
+use contend_trace::{Cpu, Nanos, Pid, Tid};
 
 use super::{Change, Interval, State, TaskId, Times};
 
@@ -24,11 +24,16 @@ pub(super) struct Present {
     pub changes: Vec<Change>,
 }
 
+impl Present {
+    pub fn has_gap_in(&self, span: &Range<Nanos>) -> bool {
+        span.start < self.tracked_since || self.gap_start.is_some_and(|start| start < span.end)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Lane {
     pub slices: u64,
     pub migrations: u64,
-    pub last_cpu: Option<Cpu>,
     /// Its span ends where it starts.
     pub(super) open: Interval,
     times: Times,
@@ -36,8 +41,8 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(tid: Tid, task: Option<TaskId>, state: State, now: Nanos) -> Lane {
-        Lane { open: Interval { tid, task, state, span: now..now, ..Interval::default() }, ..Lane::default() }
+    pub(super) fn new(pid: Pid, tid: Tid, task: Option<TaskId>, state: State, now: Nanos) -> Lane {
+        Lane { open: Interval { pid, tid, task, state, span: now..now, ..Interval::default() }, ..Lane::default() }
     }
 
     pub fn state(&self) -> State {
@@ -70,8 +75,8 @@ impl Lane {
             return;
         }
         let is_on_thread = !matches!(self.open.state, State::Unknown | State::Ready | State::Suspended);
-        let spans_gap = self.since() < present.tracked_since || present.gap_start.is_some_and(|start| start < end);
-        let closed = Interval { span: self.since()..end, is_presumed: is_on_thread && spans_gap, ..self.open };
+        let span = self.since()..end;
+        let closed = Interval { is_presumed: is_on_thread && present.has_gap_in(&span), span, ..self.open };
         self.times.book(closed.state, end - self.since());
         self.open = Interval { span: end..end, begins_slice: false, has_migrated: false, ..self.open };
         if present.may_hold && self.unsettled.len() < MOST_UNSETTLED {
@@ -95,10 +100,10 @@ impl Lane {
         if state == State::Running && self.open.state != State::Running {
             (self.open.begins_slice, self.slices) = (true, self.slices + 1);
         }
-        if cpu.zip(self.last_cpu).is_some_and(|(cpu, last)| cpu != last) {
+        if cpu.zip(self.open.last_cpu).is_some_and(|(cpu, last)| cpu != last) {
             (self.open.has_migrated, self.migrations) = (true, self.migrations + 1);
         }
-        (self.open.state, self.open.cpu, self.last_cpu) = (state, cpu, cpu.or(self.last_cpu));
+        (self.open.state, self.open.cpu, self.open.last_cpu) = (state, cpu, cpu.or(self.open.last_cpu));
     }
 
     /// Cuts out a hold that ends now. Waiting for a CPU stays what it is, since the thread could not have run anyway.

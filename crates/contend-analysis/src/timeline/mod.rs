@@ -106,6 +106,13 @@ impl Timeline {
 
     #[inline]
     fn event(&mut self, &Event { time, tid, ref what }: &Event) {
+        let has_had_gap = self.is_in_gap() || self.present.tracked_since > Nanos::ZERO;
+        if has_had_gap
+            && tid != Tid(0)
+            && matches!(what, What::Sample(_) | What::Strip(_) | What::Wait(_) | What::Call(_) | What::Mark(_))
+        {
+            self.at_work(tid);
+        }
         match *what {
             What::Start { pid, parent } => self.start(tid, pid, parent),
             What::Name(ref name) => self.thread_mut(tid).name = Some(name.clone()),
@@ -189,14 +196,19 @@ impl Timeline {
         self.has_switches && self.present.gap_start.is_none()
     }
 
-    /// Since when context switches have been off, if they are.
-    pub fn gap_start(&self) -> Option<Nanos> {
-        self.present.gap_start
+    /// Whether the recording of context switches has been interrupted.
+    pub fn is_in_gap(&self) -> bool {
+        self.present.gap_start.is_some()
     }
 
-    /// When the last gap in the context switches ended.
-    pub fn tracked_since(&self) -> Nanos {
-        self.present.tracked_since
+    /// Ends the open intervals of a thread and its task, which go on in the same state. Only for a thread that the last
+    /// item shows to be outside any hold.
+    pub fn split(&mut self, tid: Tid) {
+        self.at_work(tid);
+        self.on_lanes(tid, |lane, present| {
+            lane.cut(present.now, present);
+            lane.settle(present);
+        });
     }
 
     pub fn thread(&self, tid: Tid) -> Option<&Thread> {

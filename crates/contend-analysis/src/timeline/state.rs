@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Range, Sub};
 
-use contend_trace::{Cpu, Nanos, Tid};
+use contend_trace::{Cpu, LabelId, Nanos, Pid, Tid};
 use serde::Serialize;
 
 use super::Task;
@@ -83,10 +83,15 @@ impl Sub for Times {
 pub struct Interval {
     /// `None` in a thread's own interval.
     pub task: Option<TaskId>,
+    /// The task's name at the interval's end.
+    pub label: Option<LabelId>,
+    pub pid: Pid,
     /// For a task that is on no thread, the last one that ran it or else the one that first spoke of it.
     pub tid: Tid,
     /// Only while it is on one.
     pub cpu: Option<Cpu>,
+    /// The same, or else the one that it was on before.
+    pub last_cpu: Option<Cpu>,
     pub state: State,
     pub span: Range<Nanos>,
     /// It came onto a CPU here, rather than going on after a hold.
@@ -101,6 +106,7 @@ pub struct Interval {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     pub task: TaskId,
+    pub label: Option<LabelId>,
     pub tid: Tid,
     pub span: Range<Nanos>,
     pub times: Times,

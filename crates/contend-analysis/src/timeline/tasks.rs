@@ -31,6 +31,12 @@ pub struct Task {
     woken: Option<Moment>,
 }
 
+impl Task {
+    fn name(&mut self, label: Option<LabelId>) {
+        (self.label, self.lane.open.label) = (label, label);
+    }
+}
+
 /// Where a live task is kept.
 pub(super) type Slot = usize;
 
@@ -67,7 +73,7 @@ impl Tasks {
     fn create(&mut self, pid: Pid, tid: Tid, key: TaskKey, now: Nanos) -> Slot {
         self.seen += 1;
         let id = TaskId(self.seen);
-        let lane = Lane::new(tid, Some(id), State::Suspended, now);
+        let lane = Lane::new(pid, tid, Some(id), State::Suspended, now);
         let task = Task { id, pid, key, label: None, life: now..now, lane, runs: 0, stay: None, woken: None };
         let slot = self.free.pop().unwrap_or(self.slots.len());
         self.slots.resize_with(self.slots.len().max(slot + 1), || None);
@@ -120,7 +126,7 @@ impl Timeline {
         };
         self.subject = Some(self.tasks.at(slot).id);
         match step {
-            TaskStep::Create(label) => self.tasks.at_mut(slot).label = Some(label),
+            TaskStep::Create(label) => self.tasks.at_mut(slot).name(Some(label)),
             TaskStep::Wake => {
                 let (from, task) = (self.moment(tid), self.tasks.at_mut(slot));
                 task.woken.get_or_insert(from);
@@ -154,10 +160,11 @@ impl Timeline {
         }
         thread.tasks.push(slot);
         let task = self.tasks.at_mut(slot);
+        task.name(task.label.or(label));
         task.lane.enter(thread.lane.state(), thread.lane.cpu(), present);
         task.lane.settle(present);
         task.lane.open.tid = tid;
-        (task.label, task.runs) = (task.label.or(label), task.runs + 1);
+        task.runs += 1;
         task.stay = Some((present.now, task.lane.times(present.now)));
         if let Some(from) = task.woken.take() {
             let to = Moment { time: present.now, tid, task: Some(task.id) };
@@ -175,7 +182,13 @@ impl Timeline {
             task.lane.settle(present);
             if let Some((start, before)) = task.stay.take() {
                 let (span, times) = (start..present.now, task.lane.times(present.now) - before);
-                present.changes.push(Change::Run(Run { task: task.id, tid: task.lane.tid(), span, times }));
+                present.changes.push(Change::Run(Run {
+                    task: task.id,
+                    label: task.label,
+                    tid: task.lane.tid(),
+                    span,
+                    times,
+                }));
             }
             if inner == slot {
                 break;

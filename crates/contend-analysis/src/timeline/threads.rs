@@ -32,17 +32,20 @@ pub struct Thread {
 }
 
 /// A thread's time in one state as the kernel sees it, which knows nothing of holds. It is handed out at once.
+#[derive(Clone)]
 pub struct Stint {
     pub tid: Tid,
     pub state: State,
     pub span: Range<Nanos>,
     /// Differs from `state` only where that is unknown.
     pub last_known: State,
+    /// See [`super::Interval::is_presumed`].
+    pub is_presumed: bool,
 }
 
 #[derive(Default)]
 pub struct Core {
-    /// The thread, and since when.
+    /// The thread, and since when. Across a gap, it is the one that was last seen here.
     pub occupant: Option<(Tid, Nanos)>,
     pub previous: Tid,
     /// The time of the occupants before this one.
@@ -61,7 +64,7 @@ impl Timeline {
         let now = self.present.now;
         self.threads.entry(tid).or_insert_with(|| {
             *self.thread_counts.entry(Pid::default()).or_default() += 1;
-            let lane = Lane::new(tid, None, State::Unknown, now);
+            let lane = Lane::new(Pid::default(), tid, None, State::Unknown, now);
             Thread { life: now..now, lane, switched_at: now, ..Thread::default() }
         })
     }
@@ -70,13 +73,14 @@ impl Timeline {
         if let Some(thread) = self.threads.get(&tid) {
             if thread.pid != pid && !thread.has_ended {
                 self.leave_process(tid);
-                self.thread_mut(tid).pid = pid;
+                let thread = self.thread_mut(tid);
+                (thread.pid, thread.lane.open.pid) = (pid, pid);
                 *self.thread_counts.entry(pid).or_default() += 1;
             }
             return;
         }
         let (now, name) = (self.present.now, parent.and_then(|parent| self.threads.get(&parent)?.name.clone()));
-        let lane = Lane::new(tid, None, State::Unknown, now);
+        let lane = Lane::new(pid, tid, None, State::Unknown, now);
         self.threads.insert(tid, Thread { pid, name, life: now..now, lane, switched_at: now, ..Thread::default() });
         *self.thread_counts.entry(pid).or_default() += 1;
         // The first thread is already running when the recording meets it.
@@ -90,8 +94,11 @@ impl Timeline {
             return;
         }
         self.leave_process(tid);
-        self.enter(tid, State::Unknown, None);
-        self.on_lanes(tid, Lane::settle);
+        self.end_stint(tid, self.present.now);
+        self.on_lanes(tid, |lane, present| {
+            lane.enter(State::Unknown, None, present);
+            lane.settle(present);
+        });
         let (now, thread) = (self.present.now, self.thread_mut(tid));
         (thread.has_ended, thread.life.end) = (true, now);
     }
@@ -139,7 +146,10 @@ impl Timeline {
         let lane = &self.thread_mut(tid).lane;
         match (lane.state(), lane.cpu()) {
             (State::Running, Some(known)) if known == cpu => {}
-            (State::Running, None) => self.on_lanes(tid, |lane, _| lane.correct(State::Running, Some(cpu))),
+            (State::Running, None) => {
+                self.vacate(tid, self.present.now);
+                self.on_lanes(tid, |lane, _| lane.correct(State::Running, Some(cpu)));
+            }
             _ => self.reveal(tid, State::Running, Some(cpu)),
         }
         self.enter(tid, if still_runnable { State::Runnable } else { State::Blocked }, None);
@@ -202,26 +212,35 @@ impl Timeline {
     }
 
     fn end_stint(&mut self, tid: Tid, end: Nanos) {
+        self.vacate(tid, end);
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let (span, state) = (thread.switched_at..end.max(thread.switched_at), thread.lane.state());
         thread.switched_at = span.end;
-        let core = thread.lane.last_cpu.and_then(|cpu| self.cores.get_mut(&cpu));
-        if let Some(core) = core.filter(|core| core.occupant.is_some_and(|(occupant, _)| occupant == tid)) {
-            (core.used, core.previous, core.occupant) = (core.used + (span.end - span.start), tid, None);
+        let is_presumed = self.present.has_gap_in(&span);
+        self.stints.push(Stint { tid, state, span, last_known: thread.last_known, is_presumed });
+    }
+
+    fn vacate(&mut self, tid: Tid, end: Nanos) {
+        let Some(core) = self.threads[&tid].lane.open.last_cpu.and_then(|cpu| self.cores.get_mut(&cpu)) else { return };
+        if let Some((_, since)) = core.occupant.take_if(|(occupant, _)| *occupant == tid) {
+            (core.used, core.previous) = (core.used + (end - since), tid);
             self.busy_cpus -= 1;
         }
-        self.stints.push(Stint { tid, state, span, last_known: thread.last_known });
     }
 
     fn begin_stint(&mut self, tid: Tid) {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
-        if let Some(cpu) = thread.lane.cpu() {
-            let displaced = self.cores.entry(cpu).or_default().occupant.replace((tid, thread.switched_at));
-            self.busy_cpus += usize::from(displaced.is_none());
-        }
-        if thread.lane.state() != State::Unknown {
+        let is_known = thread.lane.state() != State::Unknown;
+        if is_known {
             thread.last_known = thread.lane.state();
             self.switching.insert(tid);
+        }
+        if let Some(cpu) = thread.lane.open.last_cpu.filter(|_| thread.last_known == State::Running) {
+            let occupant = &mut self.cores.entry(cpu).or_default().occupant;
+            self.busy_cpus += usize::from(occupant.is_none());
+            if occupant.is_none() || thread.lane.cpu().is_some() {
+                *occupant = Some((tid, thread.switched_at));
+            }
         }
     }
 
