@@ -1,6 +1,7 @@
 //! Groups of options that several commands share.
 
 pub mod counting;
+pub mod filter;
 pub mod retention;
 pub mod sampling;
 pub mod tracepoints;
