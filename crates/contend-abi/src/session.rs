@@ -7,7 +7,7 @@
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64};
 
-use crate::{COUNTERS, CallRing, Class, Plan, Record, Ring};
+use crate::{COUNTERS, CallRing, Class, Plan, Record, Ring, Texts};
 
 /// Holds `SEGMENT:NONCE:SECCOMP` in the program's environment.
 pub const SESSION_VARIABLE: &str = "CONTEND_SESSION";
@@ -19,7 +19,15 @@ pub struct Header {
     /// Tells this segment from one with the same id in another IPC namespace.
     pub nonce: AtomicU64,
     pub thread_capacity: AtomicU32,
+    /// With the table of texts.
     pub has_call_rings: AtomicU32,
+    /// Whether `--probe` was given, and whether user-level schedulers are followed.
+    pub probes_calls: AtomicU32,
+    pub follows_tasks: AtomicU32,
+    /// Nonzero once single calls or requests are being timed, so that every wait within one matters.
+    pub wants_detail: AtomicU32,
+    /// Nonzero while the program has asked for the recording to pause.
+    pub is_stopped: AtomicU32,
     pub ticks_per_microsecond: AtomicU64,
     /// Where `clock_gettime` is in the vDSO, if the cycle counter cannot be trusted; otherwise zero.
     pub kernel_clock_offset: AtomicU64,
@@ -32,6 +40,18 @@ pub struct Header {
     pub threads_used: AtomicU32,
     /// Threads that found no free slot, or that began inside a seccomp sandbox.
     pub threads_missed: AtomicU32,
+    /// Nonzero if markers or schedulers were met while there are no call rings.
+    pub marks_missed: AtomicU32,
+    /// Hashes of executables, each with the recorder's [`Survey`] of it in the low two bits.
+    pub surveys: [AtomicU64; 256],
+}
+
+/// Whether a program has a user-level scheduler whose code the recorder wants to probe.
+#[derive(Clone, Copy)]
+pub enum Survey {
+    Asked = 1,
+    Plain,
+    HasScheduler,
 }
 
 impl Header {
@@ -82,6 +102,12 @@ pub struct Process {
     pub enter_handler: AtomicU64,
     pub exit_handler: AtomicU64,
     pub load_handler: AtomicU64,
+    /// For the entries and the exits of schedulers' functions.
+    pub hook_handlers: [AtomicU64; 2],
+    /// Zero, or a [`Survey`].
+    pub survey: AtomicU32,
+    /// Start and end of the data that holds tokio's tables of functions, for each module that has some.
+    pub vtables: [[AtomicU64; 2]; 4],
     /// From the thread pointer to the pass counters.
     pub counters_offset: AtomicI32,
     /// Nonzero once the process may be killed for a system call, so that the agent makes none.
@@ -119,6 +145,8 @@ pub struct Thread {
     pub stack_bytes: AtomicU64,
     pub started: AtomicU64,
     pub ended: AtomicU64,
+    /// Nonzero once the thread has used its call ring, whose pages are left untouched until then.
+    pub uses_call_ring: AtomicU32,
     /// The hooked call in progress, if `waiting_since` is not zero: its object, and its site above its class.
     pub waiting_since: AtomicU64,
     pub waiting_on: AtomicU64,
@@ -162,6 +190,7 @@ pub struct Session<'a> {
     threads: &'a [Thread],
     processes: &'a [Process],
     call_rings: &'a [CallRing],
+    texts: Option<&'a Texts>,
 }
 
 impl<'a> Session<'a> {
@@ -172,21 +201,27 @@ impl<'a> Session<'a> {
     pub const fn bytes(threads: usize, has_call_rings: bool) -> usize {
         size_of::<Tables>()
             + Self::processes(threads) * size_of::<Process>()
-            + threads * (size_of::<Thread>() + if has_call_rings { size_of::<CallRing>() } else { 0 })
+            + threads * size_of::<Thread>()
+            + if has_call_rings { size_of::<Texts>() + threads * size_of::<CallRing>() } else { 0 }
     }
 
     /// # Safety
     /// `base` must start a page-aligned mapping of [`Session::bytes`] bytes that lasts for `'a`.
     pub unsafe fn at(base: *const u8, threads: usize, has_call_rings: bool) -> Session<'a> {
-        // SAFETY: the four parts lie end to end within the mapping, and any bytes are valid for them.
+        // SAFETY: the parts lie end to end within the mapping, and any bytes are valid for them.
         unsafe {
             let slots = base.add(size_of::<Tables>()).cast::<Thread>();
             let (rings, ring_count) = (slots.add(threads).cast::<CallRing>(), threads * usize::from(has_call_rings));
+            let texts = rings.add(ring_count).cast::<Texts>();
             Session {
+                texts: has_call_rings.then(|| &*texts),
                 tables: &*base.cast(),
                 threads: core::slice::from_raw_parts(slots, threads),
                 call_rings: core::slice::from_raw_parts(rings, ring_count),
-                processes: core::slice::from_raw_parts(rings.add(ring_count).cast(), Self::processes(threads)),
+                processes: core::slice::from_raw_parts(
+                    texts.add(has_call_rings.into()).cast(),
+                    Self::processes(threads),
+                ),
             }
         }
     }
@@ -205,6 +240,10 @@ impl<'a> Session<'a> {
 
     pub fn call_ring(&self, slot: usize) -> Option<&'a CallRing> {
         self.call_rings.get(slot)
+    }
+
+    pub fn texts(&self) -> Option<&'a Texts> {
+        self.texts
     }
 
     pub fn claim_process(&self) -> Option<usize> {

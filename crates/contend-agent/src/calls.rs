@@ -1,4 +1,4 @@
-//! The slow paths of `--probe`, which promises every call: these alone wait for the recorder.
+//! The slow paths of `--probe`, which promises every call, and so waits for the recorder for as long as that lives.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
@@ -15,8 +15,7 @@ const PARKING_NS: u64 = 40_000_000;
 
 /// Records an entry or exit that the fast path could not: the thread's first, or one that meets a full ring.
 pub extern "C" fn record<const IS_EXIT: bool>(function: u32, sp: usize) {
-    let Some(session) = process::session().filter(|_| thread::current().is_some()) else { return };
-    let Some(ring) = session.call_ring(thread::local().slot_index.get() as usize) else { return };
+    let Some(ring) = thread::call_ring() else { return };
     let parking = &thread::local().parking;
     if parking.compare_exchange(WANTED, PARKED, AcqRel, Relaxed).is_ok() {
         let limit = clock::now() + clock::ticks(PARKING_NS);
@@ -34,7 +33,9 @@ pub extern "C" fn record<const IS_EXIT: bool>(function: u32, sp: usize) {
 /// Runs `interrupt` while another thread waits in the slow path, whose unwind tables lead straight to the probed
 /// function's caller. A thread that does not get there soon is in no probe anyway.
 pub fn outside_probes(handle: usize, interrupt: impl FnOnce() -> usize) -> usize {
-    if process::session().is_some_and(|session| session.call_ring(0).is_some()) && handle != arch::thread_pointer() {
+    if process::session().is_some_and(|session| session.header().probes_calls.load(Relaxed) != 0)
+        && handle != arch::thread_pointer()
+    {
         let (parking, limit) = (thread::parking_of(handle), clock::now() + clock::ticks(PARKING_NS / 2));
         parking.store(WANTED, Release);
         process::await_recorder(|| parking.load(Acquire) == PARKED || clock::now() > limit);
@@ -48,4 +49,5 @@ pub extern "C" fn code_loaded(_: u32, _: usize) {
     zones::reserve(true);
     let load = process.loads.fetch_add(1, Release) + 1;
     process::await_recorder(|| process.loads_probed.load(Acquire) >= load);
+    crate::schedulers::tokio::learn_vtables(process);
 }

@@ -24,10 +24,18 @@ pub fn tid() -> u32 {
     call(number::GETTID, []).unwrap_or(0) as u32
 }
 
-pub fn pid_namespace() -> u64 {
+fn status(path: &CStr) -> Option<[u64; 18]> {
     let mut status = [0u64; 18];
-    call(number::NEWFSTATAT, [AT_FDCWD, c"/proc/self/ns/pid".as_ptr() as usize, status.as_mut_ptr() as usize]);
-    status[1]
+    call(number::NEWFSTATAT, [AT_FDCWD, path.as_ptr() as usize, status.as_mut_ptr() as usize]).map(|_| status)
+}
+
+pub fn pid_namespace() -> u64 {
+    status(c"/proc/self/ns/pid").map_or(0, |[_, inode, ..]| inode)
+}
+
+/// The device, inode and time of last change of this process's executable.
+pub fn executable() -> Option<[u64; 4]> {
+    status(c"/proc/self/exe").map(|status| [status[0], status[1], status[11], status[12]])
 }
 
 pub fn is_real_time() -> bool {

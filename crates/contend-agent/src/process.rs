@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsiz
 
 use contend_abi::{AllocationCounts, Header, Process, SESSION_VARIABLE, Session};
 
-use crate::{arch, calls, clock, hooks, kernel, thread, zones};
+use crate::{arch, calls, clock, hooks, kernel, schedulers, thread, zones};
 
 /// Names this process's life in the recording. The kernel zeroes the page in the child of any kind of fork, which is
 /// how a thread there learns that the ring it remembers is not its own.
@@ -69,8 +69,10 @@ extern "C" fn start(_: i32, arguments: *const *const c_char, environment: *const
     // SAFETY: the recorder made the segment this large, it is never detached, and there is no other thread yet.
     unsafe { *SESSION.0.get() = Some(Session::at(base as *const u8, threads, has_call_rings)) };
     thread::current();
-    if has_call_rings {
+    if header.probes_calls.load(Relaxed) != 0 {
         hooks::CALLS_ARE_WATCHED.store(true, Relaxed);
+        calls::code_loaded(0, 0);
+    } else if header.follows_tasks.load(Relaxed) != 0 && schedulers::are_linked_in(header) {
         calls::code_loaded(0, 0);
     }
 }
@@ -147,11 +149,14 @@ fn join(session: Session<'static>) -> Option<()> {
     process.enter_handler.store(arch::enter_handler as *const () as u64, Relaxed);
     process.exit_handler.store(arch::exit_handler as *const () as u64, Relaxed);
     process.load_handler.store(arch::load_handler as *const () as u64, Relaxed);
+    process.hook_handlers[0].store(arch::hook_entry as *const () as u64, Relaxed);
+    process.hook_handlers[1].store(arch::hook_exit as *const () as u64, Relaxed);
     process
         .counters_offset
         .store((arch::local_offset() + core::mem::offset_of!(thread::Local, countdowns) as isize) as i32, Relaxed);
     for flag in [
         &process.sandboxed,
+        &process.survey,
         &process.loads,
         &process.loads_probed,
         &process.delicate,
@@ -160,6 +165,7 @@ fn join(session: Session<'static>) -> Option<()> {
     ] {
         flag.store(0, Relaxed);
     }
+    process.vtables.iter().flatten().for_each(|bound| bound.store(0, Relaxed));
     process.allocations.iter().for_each(|count| count.store(0, Relaxed));
     LIFE.allocations.store((&raw const process.allocations).cast_mut(), Relaxed);
     SLOT.store(slot, Relaxed);
@@ -190,6 +196,11 @@ pub fn go_dormant() {
 #[inline(always)]
 pub fn is_threaded() -> bool {
     THREADED.load(Relaxed)
+}
+
+#[inline(always)]
+pub fn wants_detail() -> bool {
+    session().is_some_and(|session| session.header().wants_detail.load(Relaxed) != 0)
 }
 
 /// True the first time only.

@@ -15,11 +15,17 @@ pub struct Local {
     /// The life of the process in which `slot` and `calls` were claimed.
     pub life: Cell<u64>,
     slot: Cell<Option<&'static Thread>>,
-    /// Set only where the fast path of whole-call probes may be used.
+    /// Set only where the fast paths of whole-call probes and marks may be used.
     pub calls: Cell<Option<&'static CallRing>>,
     /// Another thread sets this to send the next whole-call probe down the slow path, and keep it there.
     pub parking: AtomicU32,
     pub slot_index: Cell<u32>,
+    /// The limit of the call ring when a mark last gave up waiting for room.
+    pub given_up_at: Cell<u64>,
+    /// The last tokio task's table of functions, and where it says that a task has its id.
+    pub vtable: Cell<(usize, crate::schedulers::tokio::Layout)>,
+    /// OpenMP tasks made so far.
+    pub tasks_made: Cell<u32>,
     pub locks_held: Cell<u32>,
     /// A solo window began while this thread owned a lock.
     pub hold_is_due: Cell<bool>,
@@ -103,19 +109,30 @@ fn bind(slot: Option<usize>) -> Option<&'static Thread> {
     thread.stack_allowance.store(4, Relaxed);
     thread.allocation_allowance.store(512, Relaxed);
     thread.known_sites.iter().chain(&thread.known_descriptors).for_each(|site| site.store(0, Relaxed));
-    let calls = session.call_ring(slot);
-    if let Some(calls) = calls.filter(|calls| calls.limit.load(Relaxed) == 0) {
-        calls.limit.store(CALL_CELLS as u64, Relaxed);
-    }
+    thread.uses_call_ring.store(0, Relaxed);
     state.publish();
     local.slot_index.set(slot as u32);
     local.slot.set(Some(thread));
-    local.calls.set(calls.filter(|_| clock::is_cycle_counter()));
     // Short threads can use slots up faster than the recorder's usual pace frees them.
     if slot % 256 == 255 {
         process::ring_doorbell();
     }
     Some(thread)
+}
+
+/// This thread's call ring, which it starts to use now if it has not yet.
+pub fn call_ring() -> Option<&'static CallRing> {
+    let (thread, session) = (current()?, process::session()?);
+    let Some(ring) = session.call_ring(local().slot_index.get() as usize) else {
+        session.header().marks_missed.store(1, Relaxed);
+        return None;
+    };
+    if thread.uses_call_ring.load(Relaxed) == 0 {
+        ring.limit.fetch_max(CALL_CELLS as u64, Relaxed);
+        thread.uses_call_ring.store(1, SeqCst);
+        local().calls.set(clock::is_cycle_counter().then_some(ring));
+    }
+    Some(ring)
 }
 
 unsafe extern "C" {

@@ -12,6 +12,8 @@ use crate::site::{Caller, spend};
 use crate::{clock, kernel, process, thread};
 
 const QUANTUM_NS: u64 = 200_000;
+/// While single requests are timed, a call this long is always recorded.
+const DETAIL_NS: u64 = 20_000;
 
 /// A thread's backlogs. One kind of call must not carry the weight of another.
 const LOCKS: usize = 0;
@@ -41,7 +43,9 @@ impl Backlog {
     #[inline]
     fn admit(&self, ticks: u64, is_welcome: bool) -> Option<(u64, u32)> {
         let is_overdue = self.ticks.get() >= clock::ticks(QUANTUM_NS);
-        if (is_welcome && !is_overdue) || ticks >= clock::ticks(QUANTUM_NS) {
+        if (is_welcome && !is_overdue)
+            || ticks >= clock::ticks(if process::wants_detail() { DETAIL_NS } else { QUANTUM_NS })
+        {
             return Some((ticks, 1));
         }
         self.add(ticks);

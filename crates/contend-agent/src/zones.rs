@@ -2,7 +2,7 @@
 //!
 //! A live probe changes one byte of code into a jump, and the bytes after it decide where that lands: anywhere within
 //! 2 GiB. So the zones are large. They cost no memory until the recorder writes to them, and a process gets them only
-//! when it starts a thread or is run under `--probe`.
+//! when it starts a thread, has a user-level scheduler or is run under `--probe`.
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, Release};
@@ -16,6 +16,7 @@ const MIB: usize = 1 << 20;
 const REACH: usize = 2048 * MIB;
 
 static IS_SETTLED: AtomicBool = AtomicBool::new(false);
+static HAS_OWN: AtomicBool = AtomicBool::new(false);
 static SEGMENT: AtomicUsize = AtomicUsize::new(0);
 /// The address space that the agent has taken, segment included.
 pub static BYTES_MAPPED: AtomicUsize = AtomicUsize::new(0);
@@ -64,7 +65,11 @@ pub fn forgo() {
 pub fn reserve(are_for_good: bool) {
     let Some((_, process)) = process::current().filter(|_| process::may_call_kernel()) else { return };
     // A fork inherits its parent's zones, which the recorder knows.
-    if IS_SETTLED.swap(true, Relaxed) || kernel::soft_limit(kernel::RLIMIT_AS) != usize::MAX {
+    let probes_calls = process::session().is_some_and(|session| session.header().probes_calls.load(Relaxed) != 0);
+    // A scheduler is probed only once, at start-up, so zones may still be borrowed after that.
+    if IS_SETTLED.fetch_or(probes_calls || !are_for_good, Relaxed)
+        || kernel::soft_limit(kernel::RLIMIT_AS) != usize::MAX
+    {
         return;
     }
     const PROGRAM_HEADERS: u64 = 3;
@@ -72,11 +77,13 @@ pub fn reserve(are_for_good: bool) {
     let (program, loader) = (getauxval(PROGRAM_HEADERS), getauxval(LOADER));
     let stack_floor =
         process::STACK_TOP.load(Relaxed).saturating_sub(kernel::soft_limit(kernel::RLIMIT_STACK)).saturating_sub(REACH);
-    claim(process, program.saturating_sub(REACH).max(1 << 32)..program);
-    claim(process, loader.saturating_sub(REACH)..loader);
-    claim(process, loader..(loader + REACH).min(stack_floor));
-    // The kernel leaves a gap of random size before the heap.
-    claim(process, program..kernel::heap_end().min(program + REACH));
+    if !HAS_OWN.swap(true, Relaxed) {
+        claim(process, program.saturating_sub(REACH).max(1 << 32)..program);
+        claim(process, loader.saturating_sub(REACH)..loader);
+        claim(process, loader..(loader + REACH).min(stack_floor));
+        // The kernel leaves a gap of random size before the heap.
+        claim(process, program..kernel::heap_end().min(program + REACH));
+    }
     if are_for_good {
         claim(process, MIB..program.min(16 * MIB));
     } else {

@@ -5,6 +5,7 @@ use contend_trace::Tid;
 use crate::cause::{Evidence, Gain, Loss};
 use crate::replay::Replay;
 use crate::statistics::{Sums, ratio};
+use crate::timeline::kernel_id;
 use crate::{Cause, Finding};
 
 /// A finding's interval must lie above this share of its threads' time.
@@ -89,6 +90,13 @@ fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding 
         score_high: (score * high).min(1.0),
         sci: loss.sci,
         lost_ns: lost as u64,
+        threads: loss
+            .by_thread
+            .ranked()
+            .into_iter()
+            .filter(|(_, lost)| *lost > 0.0)
+            .map(|(tid, _)| kernel_id(tid))
+            .collect(),
         speedup: speedup(1.0, 0.0),
         speedup_low: speedup(low, -MODEL_ERROR),
         speedup_high: speedup(high, MODEL_ERROR),

@@ -87,6 +87,8 @@ pub struct Finding {
     pub score_high: f64,
     pub sci: Option<f64>,
     pub lost_ns: u64,
+    /// The kernel's ids of the threads that lose the time.
+    pub threads: Vec<u32>,
     pub cause: Cause,
     pub resource: Option<String>,
     pub culprits: Vec<Culprit>,

@@ -13,6 +13,7 @@ use std::process::Command;
 use std::time::Duration;
 
 const TIME_LIMIT: Duration = Duration::from_secs(900);
+const MARKERS: &str = "crates/contend-marker/include";
 
 /// Cargo's target directory: tests and examples both run from `TARGET/PROFILE/KIND/`.
 fn target_directory() -> Result<PathBuf, Error> {
@@ -54,7 +55,8 @@ impl Program {
     fn fingerprint(&self, commands: &[Command]) -> Result<String, Error> {
         let mut hasher = FxHasher::default();
         format!("{commands:?}").hash(&mut hasher);
-        for path in files_in("include")?.iter().chain([&self.source]) {
+        for path in files_in("include")?.iter().chain([&self.source, &workspace_root().join(MARKERS).join("contend.h")])
+        {
             read_text(path)?.hash(&mut hasher);
         }
         Ok(format!("{:016x}", hasher.finish()))
@@ -79,8 +81,9 @@ impl Program {
     }
 
     fn compiler(&self, output: &Path) -> Result<Command, Error> {
-        let include = format!("-I{}", workspace_root().join("programs/include").display());
-        let c_flags = ["-O2", "-g", "-pthread", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-L.", &include];
+        let [include, markers] =
+            ["programs/include", MARKERS].map(|folder| format!("-I{}", workspace_root().join(folder).display()));
+        let c_flags = ["-O2", "-g", "-pthread", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-L.", &include, &markers];
         let (compiler, flags): (_, &[&str]) = match self.source.extension().and_then(|extension| extension.to_str()) {
             Some("c") => ("gcc", &c_flags),
             Some("cpp") => ("g++", &c_flags),

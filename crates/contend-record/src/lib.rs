@@ -19,6 +19,7 @@ mod launch;
 mod looks;
 mod names;
 mod output;
+mod patching;
 pub mod perf;
 pub mod pmu;
 mod probes;
@@ -28,6 +29,7 @@ pub mod retention;
 mod samples;
 pub mod sampling;
 mod scene;
+mod schedulers;
 mod session;
 mod signals;
 mod sink;
@@ -41,6 +43,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+pub use agent::MarkOptions;
 pub use budget::DEFAULT_BUDGET;
 pub use error::Error;
 pub use host::checkup::{Check, checkup};
@@ -61,6 +64,7 @@ pub struct Options {
     pub probes: Vec<String>,
     pub solo: bool,
     pub duration: Option<Duration>,
+    pub marks: MarkOptions,
     pub sampling: sampling::Options,
     pub counting: counting::Options,
     pub retention: retention::Options,

@@ -1,19 +1,17 @@
-//! `--probe`: probes every entry and exit of the functions that the user names.
-//!
-//! These patches replace several bytes, so they go in only while the agent holds the process: at start-up, and when
-//! the loader has mapped a library that nothing has run yet.
+//! `--probe`: plans probes of every entry and exit of the functions that the user names.
 
+use std::ops::Range;
 use std::rc::Rc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
-use contend_abi::{MAX_FUNCTIONS, Process, Session};
-use contend_code::{Body, CallHandlers, Write};
-use contend_symbols::{Binary, demangle};
-use contend_trace::{Block, BlockId, BlockKind, Definition, ModuleId};
+use contend_abi::{MAX_FUNCTIONS, Process};
+use contend_code::{CallHandlers, Write};
+use contend_symbols::{Binary, FileAddr, demangle};
+use contend_trace::{Block, BlockId, BlockKind, Definition, ModuleId, SourceFrame};
 use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 
-use crate::program::{Image, ImageId, Mapping, Module, memory};
+use crate::program::{Image, ImageId, Mapping, Module};
 use crate::scene::Scene;
 use crate::sink::Sink;
 
@@ -52,6 +50,8 @@ pub struct Probes {
     /// By block, until its first call: most probed functions never run, and need no place in the recording.
     undefined: Vec<Option<(Rc<Module>, usize)>>,
     skipped: Vec<String>,
+    instrumented: FxHashMap<(ImageId, u64), Option<BlockId>>,
+    instrumented_in_files: FxHashMap<(ModuleId, FileAddr), BlockId>,
 }
 
 fn name_of(module: &Module, function: &contend_symbols::Function) -> String {
@@ -74,75 +74,29 @@ impl Probes {
         }
     }
 
-    /// Probes the new code of every process that is waiting for that, and lets it go on.
-    pub fn serve(&mut self, session: Session<'_>, scene: &mut Scene) {
-        let waiting = scene.program.images.values().filter(|image| image.ended.is_none()).filter_map(|image| {
-            let (_, process) = session.process(image.slot?)?;
-            Some((image.id, process, process.loads.load(Acquire)))
-                .filter(|(.., loads)| *loads != process.loads_probed.load(Relaxed))
-        });
-        for (id, process, loads) in waiting.collect::<Vec<_>>() {
-            if let Err(line) = self.probe_image(id, process, scene) {
-                scene.sink.missing(line);
-            }
-            process.loads_probed.store(loads, Release);
+    /// The block of a function that calls the agent itself, having been built with `-finstrument-functions`.
+    #[inline]
+    pub fn instrumented(&mut self, image: ImageId, address: u64, scene: &mut Scene) -> Option<BlockId> {
+        *self.instrumented.entry((image, address)).or_insert_with(|| {
+            let mapping = scene.program.images.get(&image)?.mapping(address)?;
+            let start = mapping.in_file(address);
+            let block = self.instrumented_in_files.entry((mapping.module.id, start)).or_insert_with(|| {
+                let (block, range) =
+                    (scene.sink.reserve_block(), mapping.binary().and_then(|binary| binary.function_at(start)));
+                define_function(block, &mapping.module, range.unwrap_or(start..start), &mut scene.sink);
+                block
+            });
+            Some(*block)
+        })
+    }
+
+    pub fn forget_ended(&mut self, scene: &Scene) {
+        if self.instrumented.len() > 2 * self.instrumented_in_files.len() * scene.program.images.len() {
+            self.instrumented.retain(|(image, _), _| scene.program.images.contains_key(image));
         }
     }
 
-    fn probe_image(&mut self, id: ImageId, process: &Process, scene: &mut Scene) -> Result<(), String> {
-        scene.program.read_maps(id, &mut scene.sink);
-        let image = scene.program.images.get_mut(&id).expect("just listed");
-        let is_start = image.patches.probed.is_empty();
-        if is_start
-            && procfs::process::Process::new(image.pid.0 as i32)
-                .and_then(|process| process.stat())
-                .is_ok_and(|stat| stat.num_threads > 1)
-        {
-            return Err("Whole-call probes: a library started threads before the agent could hold the program. Load that library later.".into());
-        }
-        crate::experiment::prepare(image, process)?;
-        let fresh: Vec<_> =
-            image.mappings().filter(|mapping| !image.patches.probed.contains(&mapping.range.start)).cloned().collect();
-        for mapping in fresh {
-            image.patches.probed.push(mapping.range.start);
-            let Some(binary) = mapping.binary().filter(|_| !mapping.module.is_agent && mapping.module.name != "[vdso]")
-            else {
-                continue;
-            };
-            // The thread that is waiting for us stands in the loader, which so gets one hook and no probes.
-            let mut writes =
-                match binary.symbol_address("_dl_debug_state").filter(|_| mapping.module.name.starts_with("ld-")) {
-                    Some(hook) => watch_loader(image, &mapping, hook.0.wrapping_add(mapping.bias), process),
-                    None => self.plan(image, &mapping, binary, process, &mut scene.sink),
-                };
-            let memory = image.memory().map_err(memory::refusal)?;
-            // A debugger's breakpoints, or a file that was replaced, would make the plan wrong.
-            let is_as_in_file = |range: std::ops::Range<u64>| {
-                memory.read(range.clone()).as_deref()
-                    == binary.bytes(mapping.in_file(range.start)..mapping.in_file(range.end))
-            };
-            if !writes
-                .iter()
-                .filter(|write| mapping.range.contains(&write.address))
-                .all(|write| is_as_in_file(write.address..write.address + write.bytes.len() as u64))
-            {
-                scene.sink.missing(format!(
-                    "Calls in {}: its code in memory differs from its file. Run it without a debugger.",
-                    mapping.module.name
-                ));
-                continue;
-            }
-            // Trampolines go first, so that a failure never leaves a jump to nowhere.
-            writes.sort_by_key(|write| mapping.range.contains(&write.address));
-            writes
-                .iter()
-                .try_for_each(|write| memory.write(write.address, &write.bytes))
-                .map_err(|error| memory::refusal(&error))?;
-        }
-        Ok(())
-    }
-
-    fn plan(
+    pub fn plan(
         &mut self,
         image: &mut Image,
         mapping: &Mapping,
@@ -174,18 +128,9 @@ impl Probes {
             sink.missing(format!("Calls in {}: it cannot be probed, since {reason}.", module.name));
             return Vec::new();
         }
-        let body = |function: &contend_symbols::Function| {
-            let range = mapping.at_runtime(function.range.clone());
-            Body { landing_pads: mapping.landing_pads(range.start), range, is_fragment: function.is_fragment }
-        };
         let handlers =
             CallHandlers { enter: process.enter_handler.load(Relaxed), exit: process.exit_handler.load(Relaxed) };
-        let plan = image.patches.space.plan_calls(
-            &mapping.code(),
-            &functions.iter().map(body).collect::<Vec<_>>(),
-            wanted,
-            handlers,
-        );
+        let plan = image.patches.space.plan_calls(&mapping.code(), &mapping.bodies(), wanted, handlers);
         for (index, reason) in plan.skipped {
             let block = wanted[wanted.partition_point(|(other, _)| *other < index)].1;
             if define(&mut self.undefined, block, sink).is_some() {
@@ -217,19 +162,20 @@ impl Probes {
 #[cold]
 fn define(undefined: &mut [Option<(Rc<Module>, usize)>], block: u32, sink: &mut Sink) -> Option<()> {
     let (module, index) = undefined[block as usize].take()?;
-    let range = &module.binary.as_ref()?.functions()[index].range;
-    let (start, end) = (range.start.0, range.end.0);
-    let location = sink.location(Some(module.id), start, || Some(start));
-    sink.insist_on(location);
-    sink.define(Definition::Block(
-        BlockId(block),
-        Block { kind: BlockKind::Function, location, ranges: Vec::from([start..end; 1]) },
-    ));
+    define_function(BlockId(block), &module, module.binary.as_ref()?.functions()[index].range.clone(), sink);
     Some(())
 }
 
-fn watch_loader(image: &mut Image, mapping: &Mapping, hook: u64, process: &Process) -> Vec<Write> {
-    let Some(range) = image.function_range(hook) else { return Vec::new() };
-    let (next, body) = (mapping.next_function(range.end), Body { range, landing_pads: Vec::new(), is_fragment: false });
-    image.patches.space.plan_hook(&mapping.code(), &body, next, process.load_handler.load(Relaxed)).unwrap_or_default()
+/// The name is written at once, so that a reader knows the block by its first call.
+fn define_function(block: BlockId, module: &Module, range: Range<FileAddr>, sink: &mut Sink) {
+    let (start, end) = (range.start.0, range.end.0);
+    let location = sink.location(Some(module.id), start, || Some(start));
+    sink.insist_on(location);
+    if let function @ Some(_) = module.binary.as_ref().and_then(|binary| binary.function_name(range.start)) {
+        sink.define(Definition::Symbol(location, vec![SourceFrame { function, ..SourceFrame::default() }]));
+    }
+    sink.define(Definition::Block(
+        block,
+        Block { kind: BlockKind::Function, location, ranges: Vec::from([start..end; 1]) },
+    ));
 }

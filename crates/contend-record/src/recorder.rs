@@ -4,9 +4,10 @@
 //! recorder sleeps: it shares the CPUs with the program, and its own time is charged to the budget.
 
 use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use contend_abi::Session;
-use contend_trace::{Definition, Machine, Nanos, Pid, Summary, Tid, What};
+use contend_trace::{Definition, Machine, Mark, Nanos, Pid, Summary, Tid, What};
 
 use crate::agent::Agents;
 use crate::agent::segment::seccomp_depth;
@@ -24,7 +25,7 @@ use crate::probes::Probes;
 use crate::scene::Scene;
 use crate::signals::Signals;
 use crate::sink::Sink;
-use crate::{Error, Options, Target, attach, looks};
+use crate::{Error, Options, Target, attach, looks, patching};
 
 use crate::subject::{Subject, sleep};
 
@@ -95,6 +96,9 @@ impl<'a> Recorder<'a> {
         if is_attached {
             attach::survey(root, &mut scene);
         }
+        if options.marks.starts_paused {
+            scene.sink.event(Nanos::ZERO, Tid(0), What::Mark(Mark::Stop));
+        }
         scene.sink.flush();
         let (heat, watcher, names, neighbours, last_flush, last_naming) = Default::default();
         Recorder {
@@ -134,7 +138,10 @@ impl<'a> Recorder<'a> {
                 experimenter.finish(&mut self.scene);
             }
             // The recorder soon keeps a woken thread from its CPU, so a short sleep can be caught only now.
-            if deadline.is_none() && self.can_read_proc && self.scene.threads.live.len() > 1 {
+            if deadline.is_none()
+                && self.can_read_proc
+                && (self.scene.threads.live.len() > 1 || self.scene.sink.wants_detail())
+            {
                 looks::look(&mut self.scene, |slot| {
                     self.agent.as_ref().is_some_and(|(_, agents, _)| agents.is_in_hook(slot))
                 });
@@ -187,8 +194,12 @@ impl<'a> Recorder<'a> {
         if let Some((session, agents, experimenter)) = &mut self.agent {
             experimenter.feedback.age(scene.now - previous);
             fullness = fullness.max(agents.drain(scene, &mut self.probes, &mut experimenter.feedback, is_last));
+            // A task's time, like a single call's, is only as good as the switches that are recorded during it.
+            if session.header().wants_detail.load(Relaxed) != 0 || agents.schedulers.has_tasks {
+                scene.sink.want_detail();
+            }
             experimenter.clean_forks(scene);
-            self.probes.serve(*session, scene);
+            patching::serve(*session, &mut self.probes, &mut agents.schedulers.hooks, scene);
         }
         scene.data.settle(&scene.program, &mut scene.unwind_cache, &mut scene.sink);
         scene.program.forget(previous - ROUND.times(2), &mut scene.sink);
@@ -205,7 +216,9 @@ impl<'a> Recorder<'a> {
         // The recorder's own work delays the program only when there is no CPU to spare for it.
         let worked = clock::own_cpu_time() - std::mem::replace(&mut self.own_time, clock::own_cpu_time());
         match scene.busy_cpus >= self.cpus {
-            true if self.probes.are_wanted() => scene.budget.note(worked, self.cpus),
+            true if self.agent.as_ref().is_some_and(|(_, agents, _)| agents.had_calls) => {
+                scene.budget.note(worked, self.cpus)
+            }
             true => scene.budget.charge(worked, self.cpus),
             false => {}
         }
@@ -215,7 +228,9 @@ impl<'a> Recorder<'a> {
     /// Decides what to observe during the coming round.
     fn plan(&mut self, may_experiment: bool) {
         let scene = &mut self.scene;
-        if let Some((.., experimenter)) = self.agent.as_mut().filter(|_| may_experiment && self.cpus > 1) {
+        if let Some((.., experimenter)) =
+            self.agent.as_mut().filter(|(_, agents, _)| may_experiment && self.cpus > 1 && !agents.is_stopped())
+        {
             let kernel = &mut self.kernel;
             experimenter.start(scene, &mut self.heat, |scene| {
                 kernel.iter_mut().for_each(|stream| stream.sampler.make_way_for_experiment(scene, &stream.kernel))
@@ -265,6 +280,11 @@ impl<'a> Recorder<'a> {
         left.into_iter().for_each(|pid| program.end(pid, now));
         program.forget(Nanos(u64::MAX), &mut sink);
         self.probes.finish(&mut sink);
+        if let Some((_, agents, _)) =
+            self.agent.as_mut().filter(|(session, ..)| session.header().follows_tasks.load(Relaxed) != 0)
+        {
+            agents.schedulers.finish(&program.modules, &mut self.names, &mut sink);
+        }
         self.names.write_functions(&program.modules, &mut sink, true);
         self.names.write_lines(&program.modules, &mut sink);
         data.name(&program, &mut self.names, &mut sink);

@@ -40,7 +40,10 @@ pub fn record(options: &Options) -> Result<Outcome, Error> {
             let clock = Clock::start(clock::cycle_counter_is_steady());
             let invitation = ready.and_then(|(library, segment)| {
                 let vdso = (!clock.uses_cycles()).then(program::vdso).flatten();
-                Some(Invitation { preload: library.preload.clone(), session: segment.open(&clock, vdso.as_ref())? })
+                Some(Invitation {
+                    preload: library.preload.clone(),
+                    session: segment.open(options, &clock, vdso.as_ref())?,
+                })
             });
             let child = launch(program, arguments, invitation.as_ref())?;
             sink.define(Definition::Program(program.to_string_lossy().into_owned()));

@@ -123,6 +123,10 @@ impl Binary {
         FileAddr::range(start.unwrap_or(0)..end.unwrap_or(0))
     }
 
+    pub fn section_range(&self, name: &str) -> Option<Range<FileAddr>> {
+        Some(FileAddr::range(self.elf.section(name)?.addresses.clone()))
+    }
+
     pub fn has_section(&self, name: &str) -> bool {
         self.elf.section(name).is_some()
     }

@@ -2,7 +2,7 @@
 
 use object::elf;
 
-use crate::elf::c_string;
+use crate::elf::{Elf, c_string};
 use crate::symbol_table::unversioned;
 use crate::{Binary, x86_64};
 
@@ -16,6 +16,13 @@ pub struct Traits {
     pub is_position_independent: bool,
     /// The loader rewrites the code, so the file's bytes are not the ones that run.
     pub has_text_relocations: bool,
+}
+
+fn mentions(file: &Elf, text: &str) -> bool {
+    let tables = file.sections.iter().filter(|section| section.kind == elf::SHT_STRTAB);
+    tables
+        .filter_map(|table| file.data(&table.offsets))
+        .any(|names| memchr::memmem::find(names, text.as_bytes()).is_some())
 }
 
 impl Binary {
@@ -35,6 +42,22 @@ impl Binary {
     pub fn imports(&self, symbol: &str) -> bool {
         let mut imported = self.elf.symbols(elf::SHT_DYNSYM).filter(|entry| !entry.is_defined);
         imported.any(|entry| unversioned(self.elf.string_at(entry.name_offset)) == symbol.as_bytes())
+    }
+
+    /// True if `text` is a part of the name of a symbol that this file defines or imports. Builds no index.
+    pub fn has_symbol_with(&self, text: &str) -> bool {
+        mentions(&self.elf, text)
+    }
+
+    /// The same for its separate debug file, which has to be searched for.
+    pub fn has_debug_symbol_with(&self, text: &str) -> bool {
+        self.elf.section(".symtab").is_none() && self.debug_file().is_some_and(|file| mentions(&file.elf, text))
+    }
+
+    /// What follows each occurrence of `text` in the named section.
+    pub fn after_text<'a>(&'a self, section: &str, text: &'a str) -> impl Iterator<Item = &'a [u8]> {
+        let bytes = self.elf.section(section).and_then(|section| self.elf.data(&section.offsets)).unwrap_or_default();
+        memchr::memmem::find_iter(bytes, text).map(move |at| &bytes[at + text.len()..])
     }
 
     pub(crate) fn is_native_machine(&self) -> bool {

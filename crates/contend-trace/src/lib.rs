@@ -11,6 +11,7 @@ mod definition;
 mod event;
 pub mod kernel;
 mod marks;
+mod merge;
 mod reader;
 mod runtime;
 pub mod sampling;
@@ -28,7 +29,7 @@ pub use definition::{
 pub use event::{
     Access, Blockage, Class, Event, Experiment, Sample, Soloist, Source, Spin, Strip, Usage, Wait, Wake, What,
 };
-pub use marks::{ArgumentType, Label, MAX_ARGUMENTS, Mark, RequestStep, Scheduler, TaskKey, TaskStep};
+pub use marks::{ArgumentType, BLOCKING_POOL, Label, MAX_ARGUMENTS, Mark, RequestStep, Scheduler, TaskKey, TaskStep};
 pub use reader::{Damage, Item, ReadError, Reader};
 pub use runtime::is_runtime_library;
 pub use units::{

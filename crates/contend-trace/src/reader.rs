@@ -7,7 +7,8 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 
 use crate::chunk::{FULL_BYTES, MAGIC, Unpacked, Unpacker, VERSION};
-use crate::{Definition, Event, Nanos, Tid, What, varint};
+use crate::merge::Merge;
+use crate::{Definition, Event, Nanos, Tid, varint};
 
 const MAX_WAITING_BYTES: usize = 64 << 20;
 /// A record takes many times more room in memory than in the file. The writer stays within these limits: a
@@ -44,30 +45,15 @@ pub struct Damage {
 
 pub struct Reader<R> {
     input: Option<R>,
-    ready: VecDeque<Item>,
-    /// Sorted.
-    waiting: VecDeque<Event>,
-    waiting_bytes: usize,
+    definitions: VecDeque<Definition>,
+    merge: Merge,
     watermark: Nanos,
-    now: Nanos,
+    /// A gap comes once everything before it is out.
+    is_gap_due: bool,
+    skips_events: bool,
     damage: Damage,
     unpacker: Unpacker,
     content: Vec<u8>,
-    unbatches: bool,
-}
-
-fn weight(event: &Event) -> usize {
-    size_of::<Event>()
-        + match &event.what {
-            What::Calls(batch) => size_of_val(&**batch) + batch.bytes(),
-            What::Sample(sample) => size_of_val(&**sample) + size_of_val(&sample.accesses[..]),
-            What::Experiment(experiment) => {
-                size_of_val(&**experiment) + size_of_val(&experiment.soloists[..]) + size_of_val(&experiment.blocks[..])
-            }
-            What::Usage(usage) => size_of_val(&**usage) + size_of_val(&usage.allowed_cpus[..]),
-            What::Name(name) | What::Neighbour { name, .. } => name.len(),
-            _ => 0,
-        }
 }
 
 impl<R: Read> Reader<R> {
@@ -80,18 +66,34 @@ impl<R: Read> Reader<R> {
             Some(VERSION) => {}
             Some(version) => return Err(ReadError::NewerFormat(version)),
         }
-        let (ready, waiting, waiting_bytes, watermark, now, damage, unpacker, content) = Default::default();
-        let (input, unbatches) = (Some(input), false);
-        Ok(Reader { input, ready, waiting, waiting_bytes, watermark, now, damage, unpacker, content, unbatches })
+        let (definitions, merge, watermark, is_gap_due, skips_events, damage, unpacker, content) = Default::default();
+        Ok(Reader {
+            input: Some(input),
+            definitions,
+            merge,
+            watermark,
+            is_gap_due,
+            skips_events,
+            damage,
+            unpacker,
+            content,
+        })
     }
 
-    /// Gives each step of a [`What::Calls`] as a [`What::Call`], at its own place in time.
-    pub fn unbatched(self) -> Reader<R> {
-        Reader { unbatches: true, ..self }
+    /// Gives each step of every [`crate::What::Calls`] as an event, at its own place in time. Otherwise that is done only for
+    /// batches that have marks.
+    pub fn unbatched(mut self) -> Reader<R> {
+        self.merge.unbatches = true;
+        self
+    }
+
+    /// Gives only the definitions, and spends no time on events.
+    pub fn definitions_only(self) -> Reader<R> {
+        Reader { skips_events: true, ..self }
     }
 
     pub fn damage(&self) -> Damage {
-        self.damage
+        Damage { unknown_records: self.damage.unknown_records + self.merge.unknown_steps, ..self.damage }
     }
 
     fn read_chunk(&mut self) -> io::Result<()> {
@@ -105,15 +107,9 @@ impl<R: Read> Reader<R> {
             Unpacked::End => true,
             Unpacked::Damaged | Unpacked::Broken => false,
         };
-        if !is_whole {
-            self.damage.chunks += 1;
-            while let Some(event) = self.release() {
-                self.ready.push_back(Item::Event(event));
-            }
-            self.ready.push_back(Item::Gap);
-        }
-        // The sort is stable and finds the runs, so this is a merge.
-        self.waiting.make_contiguous().sort_by_key(|event| event.time);
+        self.damage.chunks += u64::from(!is_whole);
+        self.is_gap_due = !is_whole;
+        self.merge.sort();
         Ok(())
     }
 
@@ -127,57 +123,42 @@ impl<R: Read> Reader<R> {
         }
         while !definitions.is_empty() {
             match postcard::from_bytes(varint::take_slice(&mut definitions)?) {
-                Ok(definition) => self.ready.push_back(Item::Definition(definition)),
+                Ok(definition) => self.definitions.push_back(definition),
                 Err(_) => self.damage.unknown_records += 1,
             }
         }
         let mut time = 0u64;
-        while !bodies.is_empty() {
-            let step = varint::take(&mut times)?;
-            time = time.wrapping_add(step >> 1 ^ (step & 1).wrapping_neg());
+        while !bodies.is_empty() && !self.skips_events {
+            time = time.wrapping_add(varint::unzigzag(varint::take(&mut times)?));
             let tid = Tid(varint::take(&mut tids)? as u32);
             match postcard::from_bytes(varint::take_slice(&mut bodies)?) {
-                Ok(What::Calls(batch)) if self.unbatches => {
-                    for (time, step) in batch.steps() {
-                        self.waiting_bytes += size_of::<Event>();
-                        self.waiting.push_back(Event { time, tid, what: What::Call(step) });
-                    }
-                }
-                Ok(what) => {
-                    let event = Event { time: Nanos(time), tid, what };
-                    self.waiting_bytes += weight(&event);
-                    self.waiting.push_back(event);
-                }
+                Ok(what) => self.merge.add(Event { time: Nanos(time), tid, what }),
                 Err(_) => self.damage.unknown_records += 1,
             }
         }
         Some(())
-    }
-
-    /// The earliest waiting event. A straggler is moved up to the present, so that time never runs back.
-    fn release(&mut self) -> Option<Event> {
-        let mut event = self.waiting.pop_front()?;
-        self.waiting_bytes -= weight(&event);
-        self.now = self.now.max(event.time);
-        event.time = self.now;
-        Some(event)
     }
 }
 
 impl<R: Read> Iterator for Reader<R> {
     type Item = io::Result<Item>;
 
+    #[inline]
     fn next(&mut self) -> Option<io::Result<Item>> {
         loop {
-            if let Some(item) = self.ready.pop_front() {
-                return Some(Ok(item));
+            if let Some(definition) = self.definitions.pop_front() {
+                return Some(Ok(Item::Definition(definition)));
+            }
+            if let Some(event) = self.merge.next(if self.is_gap_due { Nanos(u64::MAX) } else { self.watermark }) {
+                return Some(Ok(Item::Event(event)));
+            }
+            if std::mem::take(&mut self.is_gap_due) {
+                return Some(Ok(Item::Gap));
             }
             // Letting half go at once keeps a file without watermarks from being sorted again at every chunk.
-            if self.waiting_bytes > MAX_WAITING_BYTES {
-                self.watermark = self.waiting[self.waiting.len() / 2].time;
-            }
-            if self.waiting.front().is_some_and(|event| event.time <= self.watermark) {
-                return self.release().map(|event| Ok(Item::Event(event)));
+            if self.merge.bytes > MAX_WAITING_BYTES {
+                self.watermark = self.merge.middle();
+                continue;
             }
             self.input.as_ref()?;
             if let Err(error) = self.read_chunk() {

@@ -1,6 +1,6 @@
 //! Which libraries are part of the platform rather than of the user's program.
 
-const LIBRARIES: [&str; 25] = [
+const LIBRARIES: &[&str] = &[
     "[vdso]",
     "ld-",
     "libc.so",
@@ -24,6 +24,16 @@ const LIBRARIES: [&str; 25] = [
     "libasan",
     "libtsan",
     "libtbb",
+    "libmpi.",
+    "libmpi_",
+    "libmpich",
+    "libopen-pal",
+    "libopen-rte",
+    "libpmix",
+    "mca_",
+    "libucp",
+    "libuct",
+    "libfabric",
     "libstd-",
     "contend-agent",
 ];

@@ -32,3 +32,14 @@ pub fn put_slice(bytes: &mut Vec<u8>, slice: &[u8]) {
     put(bytes, slice.len() as u64);
     bytes.extend_from_slice(slice);
 }
+
+/// Makes a small difference, of either sign, a small number.
+#[inline(always)]
+pub fn zigzag(difference: u64) -> u64 {
+    difference << 1 ^ (difference as i64 >> 63) as u64
+}
+
+#[inline(always)]
+pub fn unzigzag(number: u64) -> u64 {
+    number >> 1 ^ (number & 1).wrapping_neg()
+}

@@ -91,6 +91,8 @@ pub struct Recording {
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub duration: Option<Duration>,
     #[command(flatten)]
+    pub marks: options::marks::Marks,
+    #[command(flatten)]
     pub sampling: options::sampling::Sampling,
     #[command(flatten)]
     pub counting: options::counting::Counting,

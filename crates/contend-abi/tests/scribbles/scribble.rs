@@ -63,7 +63,7 @@ impl Memory {
                 9 => _ = plan.window_at(word),
                 10 => {
                     calls.cells[word as usize % CALL_CELLS].tag.store(word.rotate_left(place as u32), Relaxed);
-                    assert!(calls.read(word).is_none_or(|event| event.function < MAX_FUNCTIONS));
+                    assert!(calls.read(word).is_none_or(|event| event.function < 2 * MAX_FUNCTIONS));
                     calls.release(word);
                 }
                 _ => {

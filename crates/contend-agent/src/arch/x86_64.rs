@@ -3,6 +3,7 @@
 use core::arch::x86_64::{__rdtscp, _rdtsc};
 use core::arch::{asm, global_asm, naked_asm};
 use core::mem::offset_of;
+use core::sync::atomic::AtomicU64;
 
 use contend_abi::{CALL_CELLS, CallRing};
 
@@ -92,6 +93,41 @@ pub fn cpu() -> u32 {
     word & 0xfff
 }
 
+/// Adds to a word that only this thread writes, in one instruction, so that no signal can come between.
+#[inline(always)]
+pub fn fetch_add_own(word: &AtomicU64, mut amount: u64) -> u64 {
+    // SAFETY: the word is live, and an aligned store is atomic to its readers.
+    unsafe { asm!("xadd [{}], {}", in(reg) word.as_ptr(), inout(reg) amount, options(nostack)) };
+    amount
+}
+
+/// The stack that a `ucontext_t` was given, and its size.
+///
+/// # Safety
+/// `context` must point at one.
+pub unsafe fn context_stack(context: usize) -> [u64; 2] {
+    // SAFETY: left to the caller.
+    unsafe { [16, 32].map(|offset| ((context + offset) as *const u64).read()) }
+}
+
+/// The stack pointer that a `ucontext_t` resumes with.
+///
+/// # Safety
+/// `context` must point at one.
+pub unsafe fn context_sp(context: usize) -> u64 {
+    // SAFETY: left to the caller.
+    unsafe { ((context + 160) as *const u64).read() }
+}
+
+/// The stack pointer in one of glibc's jump buffers, where it is scrambled with the thread's pointer guard.
+///
+/// # Safety
+/// `buffer` must point at one.
+pub unsafe fn jump_buffer_sp(buffer: usize) -> u64 {
+    // SAFETY: left to the caller; and the guard is a part of every thread's header.
+    unsafe { ((buffer + 48) as *const u64).read().rotate_right(17) ^ ((thread_pointer() + 48) as *const u64).read() }
+}
+
 /// # Safety
 /// As for the system call itself.
 #[inline]
@@ -169,6 +205,50 @@ preserving_stub!(load_handler, crate::calls::code_loaded, ".cfi_undefined rip");
 // At an entry or exit, the function's return address lies just beyond the word and the red zone.
 preserving_stub!(slow_enter, crate::calls::record::<false>, ".cfi_def_cfa rbp, 160; .cfi_offset rbp, -160");
 preserving_stub!(slow_exit, crate::calls::record::<true>, ".cfi_def_cfa rbp, 160; .cfi_offset rbp, -160");
+
+/// Defines a stub for the entry or exit of a function that has no floating-point argument or result and is called by
+/// the ABI's rules. It calls `$body(word, the first three arguments, stack pointer)`, which may change those
+/// arguments.
+macro_rules! hook_stub {
+    ($name:ident, $body:path) => {
+        #[unsafe(naked)]
+        pub extern "C" fn $name() {
+            naked_asm!(
+                "endbr64; push rbp; mov rbp, rsp",
+                ".cfi_startproc", ".cfi_def_cfa rbp, 160; .cfi_offset rbp, -160",
+                ".irp r, rax, rcx, r8, r9, r10, r11, rdx, rsi, rdi", "push \\r", ".endr",
+                "mov edi, [rbp + 16]; mov rsi, rsp; lea rdx, [rbp + 152]; and rsp, -16; call {}",
+                "lea rsp, [rbp - 72]",
+                ".irp r, rdi, rsi, rdx, r11, r10, r9, r8, rcx, rax", "pop \\r", ".endr",
+                ".cfi_endproc",
+                "pop rbp; ret",
+                sym $body,
+            )
+        }
+    };
+}
+
+hook_stub!(hook_entry, crate::schedulers::enter);
+hook_stub!(hook_exit, crate::schedulers::exit);
+
+pub const THUNK_BYTES: usize = 16;
+
+/// A row of functions of one argument, each of which calls `gomp::run` with that and its own index.
+#[unsafe(naked)]
+pub extern "C" fn thunks() {
+    naked_asm!(
+        ".cfi_startproc",
+        ".set .Lthunk, 0",
+        ".rept {count}",
+        "endbr64; .byte 0xbe; .long .Lthunk; .byte 0xe9; .long 2f - . - 4; int3; int3",
+        ".set .Lthunk, .Lthunk + 1",
+        ".endr",
+        "2: jmp {run}",
+        ".cfi_endproc",
+        count = const crate::schedulers::gomp::THUNKS,
+        run = sym crate::schedulers::gomp::run,
+    )
+}
 
 /// Defines the fast path of a whole-call probe: [`CallRing::fill`] by hand, in few registers. Anything unusual goes
 /// to the slow stub. Both report the same stack pointer, which is all that pairing needs.

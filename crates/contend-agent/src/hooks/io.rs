@@ -17,6 +17,11 @@ const UNTIMED_CALLS: u32 = 512;
 const QUICK_NS: [u64; 2] = [1500, 20_000];
 
 #[inline(always)]
+fn is_observed() -> bool {
+    process::is_threaded() || process::wants_detail()
+}
+
+#[inline(always)]
 fn observe(
     caller: Caller,
     class: Class,
@@ -24,11 +29,14 @@ fn observe(
     size: usize,
     call: impl FnOnce() -> usize,
 ) -> usize {
-    if !process::is_threaded() {
+    if !is_observed() {
         return call();
     }
     let quick = &thread::local().quick_calls;
-    if quick.get() >= QUICK_CALLS && process::session().is_none_or(|session| session.header().plan.serial() == 0) {
+    if quick.get() >= QUICK_CALLS
+        && !process::wants_detail()
+        && process::session().is_none_or(|session| session.header().plan.serial() == 0)
+    {
         quick.set((quick.get() + 1) % (QUICK_CALLS + UNTIMED_CALLS));
         wait::assume_io(thread::local().quick_ticks.get());
         return call();
@@ -108,7 +116,7 @@ hooks! {
     fn fdatasync[caller](file) { transfer(caller, Class::Sync, file, 0, || fdatasync(file)) }
 
     fn close[_](file) {
-        if process::is_threaded() && let Some((_, process)) = process::current() {
+        if is_observed() && let Some((_, process)) = process::current() {
             process.closes(file as u32).fetch_add(1, Relaxed);
         }
         close(file)

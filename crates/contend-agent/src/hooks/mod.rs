@@ -1,6 +1,7 @@
 //! The libc functions that the agent stands in front of.
 
 mod heap;
+mod instrumentation;
 mod io;
 mod lifetime;
 mod limits;
@@ -11,6 +12,7 @@ pub use locks::CALLS_ARE_WATCHED;
 
 pub fn resolve() {
     heap::resolve();
+    instrumentation::resolve();
     io::resolve();
     lifetime::resolve();
     limits::resolve();

@@ -2,7 +2,9 @@
 //!
 //! A function is probed completely or not at all.
 
-use super::listing::Listing;
+use iced_x86::{Instruction, Mnemonic, OpKind};
+
+use super::listing::{Listing, decoder};
 use super::module::{Body, Module, Whole};
 use super::op::{Flow, is_filler};
 use super::padding::filler_in;
@@ -64,21 +66,36 @@ impl Space {
         CallPlan { writes, skipped }
     }
 
-    /// Plans a call of `handler`, with a word of zero, at the entry of a function that no thread is running.
+    /// Plans a call of `handler` at the entry of a function that no thread is running.
     pub fn plan_hook(
         &mut self,
         image: &Image,
         body: &Body,
         next_function: u64,
         handler: u64,
+        word: u32,
     ) -> Result<Vec<Write>, Skip> {
         let parts = std::slice::from_ref(&body.range);
         let listing = Listing::decode(image, parts, body.range.start, &body.landing_pads, |_| Vec::new())?;
         let behind =
             Some(filler_in(image, body.range.end..next_function)).filter(|_| !listing.runs_off(listing.ops.len() - 1));
-        let probe = Probe { enter: handler, exit: handler, word: 0, exits: &[] };
+        let probe = Probe { enter: handler, exit: handler, word, exits: &[] };
         let rewrite = Rewrite::plan(self, image, &listing, behind.into_iter().collect(), probe)?;
         Ok([rewrite.trampolines, rewrite.patches].concat())
+    }
+}
+
+impl Image<'_> {
+    /// What the code in `range` calls or jumps out to, in order. `read` gives a word of the running program's data.
+    pub fn callees(&self, range: std::ops::Range<u64>, read: impl Fn(u64) -> Option<u64>) -> Vec<u64> {
+        let instructions = decoder(self.bytes(range.clone()).unwrap_or_default(), range.start).into_iter();
+        let target = |instruction: Instruction| match instruction.op0_kind() {
+            OpKind::NearBranch64 => Some(instruction.near_branch64()),
+            _ if instruction.is_ip_rel_memory_operand() => read(instruction.ip_rel_memory_address()),
+            _ => None,
+        };
+        let leaves = |instruction: &Instruction| matches!(instruction.mnemonic(), Mnemonic::Call | Mnemonic::Jmp);
+        instructions.filter(leaves).filter_map(target).filter(|target| !range.contains(target)).collect()
     }
 }
 

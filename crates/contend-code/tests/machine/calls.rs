@@ -85,7 +85,9 @@ fn a_bare_return_can_be_hooked() {
         let (bodies, index, handler) = (zoo.module.bodies(), zoo.module.index(name), zoo.handlers().enter);
         let bare = zoo.run(zoo.module.address(name), 1);
         apply(
-            &zoo.space.plan_hook(&zoo.module.image(), &bodies[index], bodies[index + 1].range.start, handler).unwrap(),
+            &zoo.space
+                .plan_hook(&zoo.module.image(), &bodies[index], bodies[index + 1].range.start, handler, 0)
+                .unwrap(),
         );
         assert_eq!(zoo.run(zoo.module.address(name), 1), bare);
         assert_eq!(zoo.take_events().len(), 1);

@@ -14,6 +14,7 @@ use contend_symbols::Binary;
 use contend_trace::Nanos;
 use rustix::process::{Resource, getrlimit};
 
+use crate::Options;
 use crate::host::clock::Clock;
 use crate::host::read_setting;
 
@@ -26,13 +27,14 @@ pub struct Segment {
 
 impl Segment {
     /// On failure, the line for the list of what is missing.
-    pub fn create(has_call_rings: bool) -> Result<Segment, String> {
+    pub fn create(needs_call_rings: bool) -> Result<Segment, String> {
         // Every process maps all of it, which must not eat into a limit on address space.
         let room = getrlimit(Resource::As).current.map_or(usize::MAX, |limit| limit as usize / 64);
         let mut failure = io::Error::from(io::ErrorKind::OutOfMemory);
-        for capacity in
-            [MAX_THREADS, 512, 64, 8].into_iter().filter(|&threads| Session::bytes(threads, has_call_rings) <= room)
-        {
+        // Where room is short, markers go before threads do, unless `--probe` needs the same rings.
+        let sizes = [MAX_THREADS, 512, 64, 8].map(|threads| (threads, needs_call_rings));
+        let sizes = [(MAX_THREADS, true), (512, true)].into_iter().chain(sizes);
+        for (capacity, has_call_rings) in sizes.filter(|&(threads, rings)| Session::bytes(threads, rings) <= room) {
             match Segment::with_capacity(capacity, has_call_rings) {
                 Ok(segment) => return Ok(segment),
                 Err(error) => failure = error,
@@ -80,13 +82,21 @@ impl Segment {
     }
 
     /// Fills in the header, and returns the value of the session variable.
-    pub fn open(&self, clock: &Clock, vdso: Option<&Binary>) -> Option<String> {
+    pub fn open(&self, options: &Options, clock: &Clock, vdso: Option<&Binary>) -> Option<String> {
         let header = self.session().header();
         if !clock.uses_cycles() {
             header.kernel_clock_offset.store(vdso?.symbol_address("__vdso_clock_gettime")?.0, Relaxed);
         }
         header.thread_capacity.store(self.capacity as u32, Relaxed);
         header.has_call_rings.store(self.has_call_rings.into(), Relaxed);
+        header.probes_calls.store((!options.probes.is_empty()).into(), Relaxed);
+        header.wants_detail.store((!options.probes.is_empty()).into(), Relaxed);
+        header.follows_tasks.store((self.has_call_rings && !options.marks.ignores_schedulers).into(), Relaxed);
+        header.is_stopped.store(options.marks.starts_paused.into(), Relaxed);
+        for (group, texts) in options.marks.groups_off.iter().filter_map(|group| Some((group, self.session().texts()?)))
+        {
+            texts.gate_of(group.as_bytes()).inspect(|gate| gate.store(0, Relaxed));
+        }
         header.ticks_per_microsecond.store(clock.ticks_in(Nanos::micros(1)), Relaxed);
         let nonce = fastrand::u64(1..);
         header.nonce.store(nonce, Release);

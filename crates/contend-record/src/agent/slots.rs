@@ -3,9 +3,10 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use contend_abi::{Session, Thread};
+use contend_abi::{MAX_TEXTS, Session, Thread};
 use contend_trace::{Nanos, Pid, Source, Tid, What};
 
+use super::call_stream::{self, CallStream, Surroundings};
 use super::identity;
 use super::stream::{Round, Stream};
 use crate::budget;
@@ -13,6 +14,7 @@ use crate::experiment::Feedback;
 use crate::probes::Probes;
 use crate::program::ImageId;
 use crate::scene::Scene;
+use crate::schedulers::Schedulers;
 
 /// Records per second that the recorder asks for at the default budget, from all threads together.
 const WAITS_PER_SECOND: f64 = 60_000.0;
@@ -34,6 +36,10 @@ pub struct Agents<'a> {
     /// By slot.
     members: Vec<Option<Member>>,
     streams: Vec<Option<Stream>>,
+    call_streams: Vec<Option<CallStream<'a>>>,
+    pub schedulers: Schedulers,
+    /// Whether the last round had calls or marks, whose cost is not the budget's.
+    pub had_calls: bool,
     round: Round,
     rounds: u64,
     last_round: Nanos,
@@ -51,6 +57,9 @@ impl<'a> Agents<'a> {
             own_namespace,
             members,
             streams,
+            call_streams: Vec::new(),
+            schedulers: Schedulers::default(),
+            had_calls: false,
             round,
             rounds,
             last_round,
@@ -75,16 +84,16 @@ impl<'a> Agents<'a> {
             * scene.budget.scale()
             * if scene.budget.is_overdrawn() && scene.now > Nanos::millis(1000) { 0.2 } else { 1.0 }
             / self.last_active.max(1) as f64;
-        let (mut active, mut records, mut calls, mut fullness) = (0, 0, 0, 0.0f64);
-        for slot in 0..self.streams.len() {
+        let share = if self.is_stopped() { 0.0 } else { share };
+        let end =
+            |(slot, stream): (usize, &Option<Stream>)| end_of(stream.as_ref()?, self.session.thread(slot)?.1, scene);
+        let ends: Vec<_> = self.streams.iter().enumerate().map(end).collect();
+        let fullness = self.drain_calls(|slot| is_last || ends[slot].is_some(), scene, probes);
+        let (mut active, mut records) = (0, 0);
+        for (slot, end) in ends.into_iter().enumerate() {
             let (Some(stream), Some((state, thread))) = (&mut self.streams[slot], self.session.thread(slot)) else {
                 continue;
             };
-            let end = end_of(stream, thread, scene);
-            if let Some(ring) = self.session.call_ring(slot) {
-                let drained = stream.calls.drain(ring, stream.tid, end.is_some() || is_last, scene, probes);
-                (calls, fullness) = (calls + drained, fullness.max(drained as f64 / contend_abi::CALL_CELLS as f64));
-            }
             if !thread.ring.is_idle() {
                 let process = self.session.process(stream.process).map(|(_, process)| process);
                 let lost = thread.ring.drain(|record, words| {
@@ -108,7 +117,7 @@ impl<'a> Agents<'a> {
                 }
                 scene.program.images.entry(stream.image).and_modify(|image| _ = image.frames.remove(&stream.tid));
                 self.members[stream.process].iter_mut().for_each(|member| member.threads -= 1);
-                self.streams[slot] = None;
+                (self.streams[slot], self.call_streams[slot]) = (None, None);
                 state.free();
             }
         }
@@ -117,11 +126,54 @@ impl<'a> Agents<'a> {
         self.free_processes(scene);
         (self.last_round, self.last_active) = (scene.now, active);
         scene.charge(budget::HOOK_RECORD, records);
-        scene.budget.note(budget::CALL_EVENT.times(calls), scene.busy_cpus);
         if let missed @ 1.. = self.session.header().threads_missed.load(Relaxed) * u32::from(is_last) {
             scene.sink.missing(format!("Lock waits of {missed} threads: they began inside a seccomp sandbox, or beyond the limit on live threads. Lift the sandbox, or use fewer threads."));
         }
+        if is_last {
+            self.note_missed_marks(scene);
+        }
         fullness
+    }
+
+    /// Whether the program has asked for the recording to pause.
+    pub fn is_stopped(&self) -> bool {
+        self.session.header().is_stopped.load(Relaxed) != 0
+    }
+
+    /// Returns how full the fullest ring was, from 0 to 1.
+    fn drain_calls(&mut self, is_last: impl Fn(usize) -> bool, scene: &mut Scene, probes: &mut Probes) -> f64 {
+        let (cut, mut busy, mut cells, mut most) = (scene.clock.ticks_now(), Vec::new(), 0, 0);
+        self.call_streams.resize_with(self.streams.len(), || None);
+        for (slot, (stream, calls)) in self.streams.iter().zip(&mut self.call_streams).enumerate() {
+            let is_used =
+                || self.session.thread(slot).is_some_and(|(_, thread)| thread.uses_call_ring.load(Acquire) != 0);
+            let Some((stream, ring)) = stream.as_ref().zip(self.session.call_ring(slot)).filter(|_| is_used()) else {
+                continue;
+            };
+            let calls =
+                calls.get_or_insert_with(|| CallStream::new(ring, stream.tid, stream.image, &mut self.schedulers));
+            let waiting = calls.begin_round(is_last(slot), scene);
+            (cells, most) = (cells + waiting, most.max(waiting));
+            busy.push(calls);
+        }
+        self.had_calls = cells > 0;
+        if let Some(texts) = self.session.texts().filter(|_| self.had_calls) {
+            self.schedulers.labels.catch_up(texts, &mut scene.sink);
+        }
+        call_stream::drain(&mut busy, cut, &mut Surroundings { scene, probes, schedulers: &mut self.schedulers });
+        self.schedulers.forget_ended(scene);
+        probes.forget_ended(scene);
+        scene.budget.note(budget::CALL_EVENT.times(cells), scene.busy_cpus);
+        most as f64 / contend_abi::CALL_CELLS as f64
+    }
+
+    fn note_missed_marks(&self, scene: &mut Scene) {
+        if self.session.header().marks_missed.load(Relaxed) != 0 {
+            scene.sink.missing("Markers and tasks: there was too little address space for their rings. Raise kernel.shmmax and ulimit -v.");
+        }
+        if self.session.texts().is_some_and(|texts| texts.overflowed.load(Relaxed) != 0) {
+            scene.sink.missing(format!("Some markers' names and strings: a recording holds {MAX_TEXTS} different ones. Pass numbers instead of strings."));
+        }
     }
 
     fn adopt_processes(&mut self, scene: &mut Scene) {
@@ -205,7 +257,7 @@ impl<'a> Agents<'a> {
                 .and_modify(|image| image.patches.note_thread(thread.start_routine.load(Relaxed)));
             self.round.note_handle(image, thread.handle.load(Relaxed), started, tid);
             member.threads += 1;
-            self.streams[slot] = Some(Stream::new(pid, tid, image, process, slot, self.session.call_ring(slot)));
+            self.streams[slot] = Some(Stream::new(pid, tid, image, process, slot));
         }
     }
 

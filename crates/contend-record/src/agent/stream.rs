@@ -3,12 +3,11 @@
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use contend_abi::{self as abi, CallRing, Record};
+use contend_abi::{self as abi, Record};
 use contend_trace::{BlockId, Class, FileKind, Nanos, Pid, RuntimeAddr, StackId, Strip, Tid, Wait, Wake, What};
 use rustc_hash::FxHashMap;
 
 use super::CallSite;
-use super::call_stream::CallStream;
 use crate::data::Use;
 use crate::experiment::Feedback;
 use crate::program::ImageId;
@@ -21,7 +20,6 @@ pub struct Stream {
     pub image: ImageId,
     pub process: usize,
     slot: usize,
-    pub calls: CallStream,
     pub sites: FxHashMap<u32, Rc<CallSite>>,
     maps_read: Nanos,
 }
@@ -74,9 +72,9 @@ fn class_of(class: abi::Class) -> Class {
 }
 
 impl Stream {
-    pub fn new(pid: Pid, tid: Tid, image: ImageId, process: usize, slot: usize, ring: Option<&CallRing>) -> Stream {
+    pub fn new(pid: Pid, tid: Tid, image: ImageId, process: usize, slot: usize) -> Stream {
         let (sites, maps_read) = Default::default();
-        Stream { pid, tid, image, process, slot, calls: CallStream::new(ring), sites, maps_read }
+        Stream { pid, tid, image, process, slot, sites, maps_read }
     }
 
     pub fn take(

@@ -6,7 +6,7 @@ use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
-use contend_code::Function;
+use contend_code::{Body, Function, Skip, Write};
 use contend_symbols::{Binary, FileAddr, Start, UnwindCache, Unwinder};
 use contend_trace::{LocationId, Nanos, Pid, StackId, Tid};
 use rustc_hash::FxHashMap;
@@ -51,6 +51,15 @@ impl Mapping {
         let is_code =
             |address: &u64| self.binary().is_none_or(|binary| binary.function_at(self.in_file(*address)).is_some());
         (end..end.next_multiple_of(16)).find(is_code).unwrap_or(end.next_multiple_of(16))
+    }
+
+    /// All of the module's functions, in order.
+    pub fn bodies(&self) -> Vec<Body> {
+        let body = |function: &contend_symbols::Function| {
+            let range = self.at_runtime(function.range.clone());
+            Body { landing_pads: self.landing_pads(range.start), range, is_fragment: function.is_fragment }
+        };
+        self.binary().map_or(&[][..], Binary::functions).iter().map(body).collect()
     }
 
     pub fn landing_pads(&self, function: u64) -> Vec<u64> {
@@ -218,6 +227,16 @@ impl Image {
         let range = mapping.at_runtime(binary.function_at(mapping.in_file(address))?);
         known.insert(range.start, range.end);
         Some(range)
+    }
+
+    /// Plans a call of `handler` at the entry of a function that no thread is running.
+    pub fn plan_hook(&mut self, mapping: &Mapping, function: u64, handler: u64, word: u32) -> Result<Vec<Write>, Skip> {
+        let range = self.function_range(function).filter(|range| range.start == function).ok_or(Skip::NoCode)?;
+        let (next, body) = (
+            mapping.next_function(range.end),
+            Body { range, landing_pads: mapping.landing_pads(function), is_fragment: false },
+        );
+        self.patches.space.plan_hook(&mapping.code(), &body, next, handler, word)
     }
 
     pub fn is_analysed(&self, function_start: u64) -> bool {

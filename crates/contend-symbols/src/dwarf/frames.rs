@@ -24,6 +24,11 @@ impl DebugInfo {
         self.units_at(address.0).find_map(|unit| self.frames_in(unit, address)).unwrap_or_default()
     }
 
+    /// The name of the function at `address` as it was declared: in Rust, with its generic arguments.
+    pub fn declared_name(&self, address: FileAddr) -> Option<String> {
+        self.units_at(address.0).find_map(|unit| self.scopes_in(unit, address.0).first()?.name())
+    }
+
     fn frames_in(&self, unit: &Unit, address: FileAddr) -> Option<Vec<Frame>> {
         let scopes = self.scopes_in(unit, address.0);
         let position = unit.lines().at(address.0);

@@ -56,6 +56,7 @@ fn run_in_turn(lines: [&OsStr; 2], runs: u32) -> Result<([Report; 2], Timing), F
             probes: Vec::new(),
             solo: true,
             duration: None,
+            marks: Default::default(),
             sampling: Default::default(),
             counting: Default::default(),
             retention: Default::default(),

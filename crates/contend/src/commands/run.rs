@@ -12,7 +12,8 @@ use crate::json::Json;
 use crate::{recording, terminal};
 
 fn options(recording: Recording, target: Target) -> Result<Options, Failure> {
-    let Recording { output, budget, probe, no_solo, duration, sampling, counting, retention, tracepoints } = recording;
+    let Recording { output, budget, probe, no_solo, duration, marks, sampling, counting, retention, tracepoints } =
+        recording;
     Ok(Options {
         target,
         output,
@@ -20,6 +21,7 @@ fn options(recording: Recording, target: Target) -> Result<Options, Failure> {
         probes: probe,
         solo: !no_solo,
         duration,
+        marks: marks.resolve(),
         sampling: sampling.resolve()?,
         counting: counting.resolve()?,
         retention: retention.resolve()?,

@@ -2,6 +2,7 @@
 
 pub mod counting;
 pub mod filter;
+pub mod marks;
 pub mod retention;
 pub mod sampling;
 pub mod tracepoints;
