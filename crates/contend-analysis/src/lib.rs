@@ -53,6 +53,7 @@ impl Analysis {
             not_worth_fixing,
             blocks,
             threads,
+            sampling: sampling::Sampling::new(&self.tally.samples.profiles, &self.tally.catalog, &evidence.sites),
         }
     }
 }

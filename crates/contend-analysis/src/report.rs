@@ -12,6 +12,7 @@ pub struct Report {
     pub not_worth_fixing: Vec<Finding>,
     pub blocks: Vec<Block>,
     pub threads: Vec<Account>,
+    pub sampling: crate::sampling::Sampling,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -4,12 +4,16 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use contend_trace::sampling::Observation;
 use contend_trace::{Cpu, Nanos, Pid, Source, Tid, What};
+use rustc_hash::FxHashMap;
 
+use crate::costs::load::Meter;
 use crate::experiment::Heat;
-use crate::perf::record::{Body, Mapping, Record};
+use crate::perf::record::{Body, Record};
 use crate::perf::{Batch, Kernel};
 use crate::samples::Sampler;
+use crate::sampling::Stream;
 use crate::scene::Scene;
 use crate::threads::State;
 
@@ -19,8 +23,10 @@ pub struct KernelStream {
     batch: Batch,
     root: Pid,
     is_inviting: bool,
-    /// When the recorder last came onto a CPU.
-    own_slice: Option<Nanos>,
+    chosen: Option<Stream>,
+    meter: Meter,
+    /// When the recorder last came onto each CPU.
+    own_slices: FxHashMap<Cpu, Nanos>,
 }
 
 impl KernelStream {
@@ -31,15 +37,35 @@ impl KernelStream {
             batch: Batch::default(),
             root,
             is_inviting,
-            own_slice: None,
+            chosen: None,
+            meter: Meter::default(),
+            own_slices: FxHashMap::default(),
         }
+    }
+
+    /// Also records the samples of an event that the user chose.
+    pub fn with(mut self, chosen: Option<Stream>, scene: &mut Scene) -> KernelStream {
+        chosen.iter().for_each(|chosen| chosen.begin(scene));
+        self.sampler.is_replaced = chosen.as_ref().is_some_and(Stream::is_clock);
+        KernelStream { chosen, ..self }
+    }
+
+    /// Whether the user asked for samples whatever they cost.
+    pub fn has_set_period(&self) -> bool {
+        self.chosen.as_ref().is_some_and(|chosen| chosen.allowance.is_none())
+    }
+
+    pub fn finish(self, scene: &mut Scene) {
+        self.chosen.into_iter().for_each(|chosen| chosen.finish(scene));
     }
 
     /// Returns how full the fullest ring was, from 0 to 1.
     pub fn drain(&mut self, scene: &mut Scene, heat: &mut Heat) -> f64 {
         let mut batch = std::mem::take(&mut self.batch);
+        // Fetched first and read last, so that the threads and mappings that its samples need are known.
+        let chosen_fullness = self.chosen.as_mut().map_or(0.0, Stream::fetch);
         self.kernel.drain(&mut batch);
-        let (own, mut switches) = (Pid(std::process::id()), 0);
+        let own = Pid(std::process::id());
         for (cpu, record) in batch.records() {
             let time = scene.clock.of_kernel(record.time);
             let (state, what) = match record.body {
@@ -63,30 +89,42 @@ impl KernelStream {
                     continue;
                 }
                 _ => {
+                    if matches!(record.body, Body::Exit) {
+                        self.meter.switch(time, cpu, State::Blocked);
+                    } else if matches!(record.body, Body::Name { is_exec: true, .. }) {
+                        self.meter.switch(time, cpu, State::Running(cpu));
+                    }
                     self.change(scene, time, record);
                     continue;
                 }
             };
             if scene.threads.switch(time, record.tid, cpu, state) {
                 scene.sink.event(time, record.tid, what);
-                switches += 1;
+                self.meter.switch(time, cpu, state);
             }
         }
-        self.sampler.note_switches(switches, scene);
+        let round = self.meter.end_round(scene.now, self.sampler.records_switches(), &mut scene.budget);
+        if self.sampler.is_on() {
+            scene.budget.charge_events(Observation::SwitchWhileSampling, round.outside_switches);
+        }
+        self.chosen.iter_mut().for_each(|chosen| chosen.read(scene, heat, &round));
         self.batch = batch;
-        self.batch.fullness
+        self.batch.fullness.max(chosen_fullness)
     }
 
     /// The recorder's own slices are recorded, so that they are not mistaken for another process's.
     fn own_record(&mut self, scene: &mut Scene, time: Nanos, cpu: Cpu, body: &Body<'_>) {
-        match (body, self.own_slice) {
-            (Body::SwitchIn, _) => self.own_slice = Some(time),
+        match (body, self.own_slices.get(&cpu).copied()) {
+            (Body::SwitchIn, _) => {
+                self.own_slices.insert(cpu, time);
+                self.meter.recorder_woke(time, cpu);
+            }
             (Body::SwitchOut { .. }, Some(start)) => {
                 // It may have come onto the CPU again while switches went unrecorded.
                 let start = start.max(self.sampler.switches_since(time));
                 scene.sink.event(time, Tid(0), What::Observer { cpu, length: time - start });
                 scene.threads.lost_to_others = scene.threads.lost_to_others - (time - start);
-                self.own_slice = None;
+                self.own_slices.remove(&cpu);
             }
             _ => {}
         }
@@ -117,17 +155,9 @@ impl KernelStream {
                 }
                 threads.name(time, tid, String::from_utf8_lossy(name).into_owned(), sink);
             }
-            Body::Mapping(Mapping { range, offset, inode, path, .. }) => {
-                let Some(is_program) = program.image_of(pid).map(|image| image.program.is_none()) else { return };
-                let is_file = (path.starts_with(b"/") && !path.starts_with(b"//")) || path == b"[vdso]";
-                let module = is_file.then(|| {
-                    program.modules.get(pid, Path::new(OsStr::from_bytes(path)), inode.unwrap_or(0), is_program, sink)
-                });
-                match (program.image_of(pid), module) {
-                    (Some(image), Some(module)) => image.map(range, offset, module),
-                    (Some(image), None) => image.unmap(range),
-                    (None, _) => {}
-                }
+            Body::Mapping(mapping) => {
+                let (path, inode) = (Path::new(OsStr::from_bytes(mapping.path)), mapping.inode.unwrap_or(0));
+                program.map(pid, &mapping, |modules, is_program| modules.get(pid, path, inode, is_program, sink));
             }
             Body::Exit if threads.end(time, tid, sink) => {
                 let never_ran = program.image_of(pid).is_some_and(|image| image.program.is_none() && pid == self.root);

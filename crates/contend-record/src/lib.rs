@@ -47,7 +47,6 @@ pub use agent::MarkOptions;
 pub use budget::DEFAULT_BUDGET;
 pub use error::Error;
 pub use host::checkup::{Check, checkup};
-pub use perf::record::parse as parse_perf_record;
 pub use session::record;
 
 pub enum Target {

@@ -12,6 +12,7 @@ use contend_trace::{Definition, Machine, Mark, Nanos, Pid, Summary, Tid, What};
 use crate::agent::Agents;
 use crate::agent::segment::seccomp_depth;
 use crate::budget::Budget;
+use crate::costs::load::Load;
 use crate::experiment::{Experimenter, Heat};
 use crate::host::clock::{self, Clock};
 use crate::host::neighbours::Neighbours;
@@ -22,6 +23,7 @@ use crate::names::Names;
 use crate::perf::Kernel;
 use crate::perf::watch::Watcher;
 use crate::probes::Probes;
+use crate::sampling::Plan;
 use crate::scene::Scene;
 use crate::signals::Signals;
 use crate::sink::Sink;
@@ -60,6 +62,7 @@ impl<'a> Recorder<'a> {
         clock: Clock,
         kernel: Result<Kernel, crate::perf::Refusal>,
         session: Option<Session<'a>>,
+        plan: Plan,
     ) -> Recorder<'a> {
         let is_attached = matches!(options.target, Target::Process(_));
         let processors =
@@ -76,9 +79,10 @@ impl<'a> Recorder<'a> {
             (!options.solo && !is_attached).then(|| "Solo windows: --no-solo turned them off, so slow running is judged from samples alone. Leave it out.".into()),
         ];
         lacks.into_iter().flatten().for_each(|line| sink.missing(line));
+        plan.costs.definitions().for_each(|cost| sink.define(cost));
         let (now, program, threads, data, unwind_cache) = Default::default();
         let (budget, has_kernel_records, seccomp_depth) =
-            (Budget::new(options.budget), kernel.is_ok(), seccomp_depth("self"));
+            (Budget::new(options.budget, plan.costs), kernel.is_ok(), seccomp_depth("self"));
         let mut scene = Scene {
             clock,
             now,
@@ -99,11 +103,13 @@ impl<'a> Recorder<'a> {
         if options.marks.starts_paused {
             scene.sink.event(Nanos::ZERO, Tid(0), What::Mark(Mark::Stop));
         }
+        let kernel =
+            kernel.ok().map(|kernel| KernelStream::new(kernel, root, session.is_some()).with(plan.stream, &mut scene));
         scene.sink.flush();
         let (heat, watcher, names, neighbours, last_flush, last_naming) = Default::default();
         Recorder {
             scene,
-            kernel: kernel.ok().map(|kernel| KernelStream::new(kernel, root, session.is_some())),
+            kernel,
             agent: session
                 .map(|session| (session, Agents::new(session, root), Experimenter::new(session, options.solo))),
             probes: Probes::new(&options.probes),
@@ -213,15 +219,14 @@ impl<'a> Recorder<'a> {
             self.last_flush = scene.now;
             scene.sink.flush();
         }
-        // The recorder's own work delays the program only when there is no CPU to spare for it.
         let worked = clock::own_cpu_time() - std::mem::replace(&mut self.own_time, clock::own_cpu_time());
-        match scene.busy_cpus >= self.cpus {
-            true if self.agent.as_ref().is_some_and(|(_, agents, _)| agents.had_calls) => {
-                scene.budget.note(worked, self.cpus)
-            }
-            true => scene.budget.charge(worked, self.cpus),
-            false => {}
+        if !scene.has_kernel_records {
+            scene.budget.load = Load::guess(scene.busy_cpus, self.cpus);
         }
+        let had_calls = self.agent.as_ref().is_some_and(|(_, agents, _)| agents.had_calls);
+        scene
+            .budget
+            .charge_recorder(worked, had_calls || self.kernel.as_ref().is_some_and(KernelStream::has_set_period));
         fullness
     }
 
@@ -266,7 +271,7 @@ impl<'a> Recorder<'a> {
         self.watcher.collect(&mut self.scene);
         self.drain(true);
         release();
-        drop(self.kernel);
+        self.kernel.into_iter().for_each(|kernel| kernel.finish(&mut self.scene));
         let Scene { mut sink, mut program, mut data, budget, now, has_kernel_records, .. } = self.scene;
         let left: Vec<_> = program.pids().collect();
         if has_ended && has_kernel_records && left.iter().any(|pid| *pid != self.root) {
@@ -288,6 +293,7 @@ impl<'a> Recorder<'a> {
         self.names.write_functions(&program.modules, &mut sink, true);
         self.names.write_lines(&program.modules, &mut sink);
         data.name(&program, &mut self.names, &mut sink);
+        budget.account().for_each(|part| sink.define(part));
         sink.define(Definition::Summary(Summary { wall: now, predicted_overhead: budget.predicted_overhead(now) }));
         sink.finish()
     }

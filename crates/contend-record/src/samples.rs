@@ -4,22 +4,20 @@
 //! only. It is dense while the program's behaviour is new, and thins out after. Each sample carries the time that it
 //! stands for.
 
-use contend_code::Nearness;
-use contend_trace::{Access, Nanos, Pid, RuntimeAddr, Sample, Spin, Tid, What};
-use rustc_hash::FxHashMap;
+use contend_trace::sampling::Observation;
+use contend_trace::{Nanos, Pid, Tid, What};
 
-use crate::budget;
-use crate::data::Use;
 use crate::experiment::Heat;
 use crate::perf::{FAULT_PERIOD, Kernel, Kind, SAMPLE_PERIOD, Snapshot};
-use crate::program::{ImageId, Stack};
+use crate::program::Stack;
+use crate::sampling::inspection::{Inspector, Moment};
 use crate::scene::Scene;
 
 /// How long a change of behaviour is sampled at the full rate.
 const DENSE: Nanos = Nanos::millis(40);
-/// Switch records per second and CPU above which they, too, are taken only in some rounds.
-const MANY_SWITCHES: f64 = 20_000.0;
-const ACCESSES_PER_SAMPLE: usize = 8;
+/// The share of the run that switch records may cost at the default budget, before they too are taken only in some rounds.
+const FOR_SWITCHES: f64 = 0.005;
+const LEAST_DUTY: f64 = 0.002;
 
 #[derive(Default)]
 pub struct Sampler {
@@ -32,18 +30,16 @@ pub struct Sampler {
     /// Time sampled.
     since_change: Nanos,
     last_change: Option<Nanos>,
-    change_is_expected: bool,
-    switches: u64,
     switches_resumed: Nanos,
-    switch_rate: f64,
     round_start: Nanos,
-    /// Samples seen in functions that are not analysed yet.
-    sightings: FxHashMap<(ImageId, u64), u8>,
+    inspector: Inspector,
+    /// A clock that the user chose takes the samples instead.
+    pub is_replaced: bool,
 }
 
 impl Sampler {
     pub fn expect_change(&mut self) {
-        self.change_is_expected = true;
+        self.inspector.saw_news = true;
     }
 
     /// When the recording of switches last began, before `time`.
@@ -51,12 +47,12 @@ impl Sampler {
         Some(self.switches_resumed).filter(|resumed| *resumed <= time).unwrap_or_default()
     }
 
-    pub fn note_switches(&mut self, count: u64, scene: &mut Scene) {
-        scene.charge(
-            budget::SWITCH_RECORD + if self.is_on { budget::SWITCH_WHILE_SAMPLING } else { Nanos::ZERO },
-            count,
-        );
-        self.switches += count;
+    pub fn records_switches(&self) -> bool {
+        !self.switches_are_off
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on
     }
 
     /// Decides whether to sample during the coming round.
@@ -64,23 +60,25 @@ impl Sampler {
         self.since_change += if self.is_on { scene.now - self.round_start } else { Nanos::ZERO };
         let has_threads = scene.threads.live.len() > 1;
         // Changes count ever more rarely, or a program that starts threads all the time would be sampled all the time.
-        if self.change_is_expected && self.last_change.is_none_or(|last| scene.now > last.times(2) + Nanos::millis(200))
+        if self.inspector.saw_news && self.last_change.is_none_or(|last| scene.now > last.times(2) + Nanos::millis(200))
         {
             (self.since_change, self.last_change) = (Nanos::ZERO, Some(scene.now));
         }
-        self.change_is_expected = false;
-        let busy = scene.busy_cpus as f64;
+        self.inspector.saw_news = false;
+        let (busy, load) = (scene.busy_cpus as f64, scene.budget.load);
         let duty = match self.since_change.as_f64() / DENSE.as_f64() {
             _ if !has_threads => 0.1,
             ..1.0 => 1.0,
             // One thread at work beside sleepers has nobody to contend with.
-            _ if scene.busy_cpus == 1 && self.switch_rate < 200.0 => 0.1,
+            _ if scene.busy_cpus == 1 && load.switches < 200.0 => 0.1,
             ..4.0 => 0.3,
             ..8.0 => 0.2,
             _ => 0.1,
         };
         // Where threads switch all the time, that costs far more than the samples do. The first second may overspend.
-        let switching = self.switch_rate * budget::SWITCH_WHILE_SAMPLING.as_f64() / 1e9;
+        let cost = |observation| scene.budget.costs.of(observation) / 1e9;
+        let recording = load.switches * cost(Observation::SwitchRecord);
+        let switching = load.outside_switches * cost(Observation::SwitchWhileSampling) + recording;
         let allowed =
             if scene.now < Nanos::millis(1000) && self.last_change.is_some_and(|change| scene.now < change + DENSE) {
                 0.1
@@ -92,15 +90,14 @@ impl Sampler {
         let duty = f64::min(duty, allowed / switching);
         let thrift = if scene.budget.is_overdrawn() { 0.5 } else { 1.0 };
         // The recorder must keep up with every CPU's samples on its own.
-        self.duty = (duty * scene.budget.scale() * thrift).min(4.0 / busy).clamp(0.002, 1.0);
+        self.duty = (duty * scene.budget.scale() * thrift).min(4.0 / busy).clamp(LEAST_DUTY, 1.0);
         self.credit += self.duty;
         let on = self.credit >= 1.0;
         self.credit -= f64::from(u8::from(on));
-        if !self.switches_are_off && scene.now > self.round_start + Nanos::millis(1) {
-            self.switch_rate = self.switches as f64 * 1e9 / (scene.now - self.round_start).as_f64() / busy;
-        }
-        (self.switches, self.round_start) = (0, scene.now);
-        self.set(scene, kernel, on, on || self.switch_rate < MANY_SWITCHES * scene.budget.scale());
+        self.round_start = scene.now;
+        let wants_switches =
+            on || self.is_replaced || scene.sink.wants_detail() || recording < FOR_SWITCHES * scene.budget.scale();
+        self.set(scene, kernel, on && !self.is_replaced, wants_switches);
         if has_threads && !std::mem::replace(&mut self.has_faults, true) {
             kernel.switch(Kind::Faults, true);
         }
@@ -137,109 +134,22 @@ impl Sampler {
         snapshot: &Snapshot<'_>,
     ) {
         let is_fault = snapshot.address != 0;
-        scene.charge(if is_fault { budget::FAULT_SAMPLE } else { budget::SAMPLE }, 1);
+        scene.budget.charge_events(if is_fault { Observation::SoftwareSample } else { Observation::ClockSample }, 1);
         let Scene { program, sink, data, unwind_cache, .. } = scene;
         let Some(image) = program.image_of(pid) else { return };
-        if image.patches.is_ours(snapshot.ip)
-            || image.mapping(snapshot.ip).is_some_and(|mapping| mapping.module.is_agent)
-        {
+        let mut moment = Moment { time, tid, image, sink, data, unwind_cache };
+        if moment.is_in_observer(snapshot.ip) {
             return;
         }
-        let Stack { id: stack, locations, frames } =
-            image.stack(unwind_cache, snapshot.start(), |address| snapshot.stack_word(address), sink);
-        if is_fault {
+        let what = if is_fault {
+            let Stack { id: stack, frames, .. } = moment.stack(snapshot);
             // Code that spends its time in the kernel shows in few other samples.
-            heat.add(image, frames.iter().map(|(address, _)| *address));
-            return sink.event(time, tid, What::Fault { stack, count: FAULT_PERIOD });
-        }
-        let mut sample = Sample {
-            stack,
-            period: Nanos((SAMPLE_PERIOD.as_f64() / self.duty.max(0.002)) as u64),
-            spin: None,
-            is_roaming: false,
-            accesses: Vec::new(),
+            heat.add(moment.image, frames.iter().map(|(address, _)| *address));
+            What::Fault { stack, count: FAULT_PERIOD }
+        } else {
+            let period = Nanos((SAMPLE_PERIOD.as_f64() / self.duty.max(LEAST_DUTY)) as u64);
+            What::Sample(Box::new(self.inspector.inspect(&mut moment, heat, snapshot, period)))
         };
-        // Analysing a function costs more than a sample, so it must have been seen before.
-        let is_hot = image.is_threaded
-            && image.function_range(snapshot.ip).is_some_and(|function| {
-                let mut seen_again = || {
-                    let count = self.sightings.entry((image.id, function.start)).or_default();
-                    *count = count.saturating_add(1);
-                    u64::from(*count) >= (1 + (function.end - function.start) / 1024).min(50)
-                };
-                image.is_analysed(function.start) || seen_again()
-            });
-        if let Some(function) = is_hot.then(|| image.function(snapshot.ip)).flatten() {
-            let mut accesses = snapshot.accesses(&function, image.memory().ok());
-            accesses.retain(|access| !access.in_own_frame);
-            accesses.sort_by_key(|access| {
-                (access.nearness != Nearness::Stalled, !access.writes, access.instruction.abs_diff(snapshot.ip))
-            });
-            let mut seen = Vec::new();
-            accesses.retain(|access| {
-                !seen.contains(&(access.address, access.writes)) && {
-                    seen.push((access.address, access.writes));
-                    true
-                }
-            });
-            accesses.truncate(ACCESSES_PER_SAMPLE);
-            sample.spin = function.is_spinning_at(snapshot.ip).map(|spin| {
-                let in_loop = accesses.iter().filter(|access| function.is_spinning_at(access.instruction).is_some());
-                let word = in_loop
-                    .min_by_key(|access| (!access.atomic, access.instruction.abs_diff(snapshot.ip)))
-                    .or(accesses.iter().find(|access| access.atomic));
-                Spin {
-                    word: word.map(|access| RuntimeAddr(access.address)),
-                    acquires: spin.acquires,
-                    counts_in: spin.counts_in,
-                    yields: false,
-                }
-            });
-            let is_familiar = |access: &contend_code::Access| {
-                access.nearness == Nearness::Stalled
-                    && data
-                        .lines
-                        .get(&(image.id, RuntimeAddr(access.address).line()))
-                        .is_some_and(|line| line.stalls > 0)
-            };
-            sample.is_roaming =
-                sample.spin.is_none() && function.follows_load(snapshot.ip) && !accesses.iter().any(is_familiar);
-            heat.note_roaming(tid, sample.is_roaming);
-            for access in accesses {
-                let (location, address) = (image.locate(access.instruction, sink), RuntimeAddr(access.address));
-                let stalled = access.nearness == Nearness::Stalled;
-                let is_lock = sample.spin.is_some_and(|spin| spin.word == Some(address));
-                data.note(
-                    image.id,
-                    address,
-                    time,
-                    &locations,
-                    Use::Access { tid, stalled: stalled || is_lock, writes: access.writes, atomic: access.atomic },
-                );
-                sample.accesses.push(Access {
-                    location,
-                    address,
-                    size: access.size,
-                    writes: access.writes,
-                    atomic: access.atomic,
-                    stalled,
-                });
-            }
-        }
-        // Only a sleep or a yield can be called from a busy wait.
-        let is_in_library =
-            image.is_threaded && image.mapping(snapshot.ip).is_some_and(|mapping| mapping.module.is_runtime);
-        let caller = frames.get(1).map(|(address, _)| *address).filter(|address| {
-            is_in_library
-                && sample.spin.is_none()
-                && image.function_range(*address).is_some_and(|caller| image.is_analysed(caller.start))
-        });
-        if let Some(spin) = caller.and_then(|caller| image.function(caller)?.is_spinning_at(caller)) {
-            sample.spin = Some(Spin { word: None, acquires: spin.acquires, counts_in: spin.counts_in, yields: true });
-        }
-        if image.is_threaded && sample.spin.is_none() && !heat.add(image, frames.iter().map(|(address, _)| *address)) {
-            self.expect_change();
-        }
-        sink.event(time, tid, What::Sample(Box::new(sample)));
+        sink.event(time, tid, what);
     }
 }

@@ -27,10 +27,3 @@ pub struct Scene {
     /// The recorder's own. A process with more has installed a filter.
     pub seccomp_depth: u64,
 }
-
-impl Scene {
-    /// Charges `count` events that each cost one of the program's threads `cost`.
-    pub fn charge(&mut self, cost: Nanos, count: u64) {
-        self.budget.charge(cost.times(count), self.busy_cpus);
-    }
-}

@@ -14,6 +14,7 @@ use crate::launch::{Invitation, launch};
 use crate::output::Output;
 use crate::perf::Kernel;
 use crate::retention::FlightRecorder;
+use crate::sampling::Plan;
 use crate::signals::Signals;
 use crate::sink::{Outlets, Sink};
 use crate::{Error, Options, Outcome, Target, attach, program};
@@ -23,6 +24,7 @@ use crate::subject::{Subject, sleep};
 
 pub fn record(options: &Options) -> Result<Outcome, Error> {
     let output_error = |cause| Error::Output { path: options.output.clone(), cause };
+    let mut plan = Plan::new(&options.sampling)?;
     let (output, outlets, heard) = open_outlets(options).map_err(output_error)?;
     let is_launch = matches!(options.target, Target::Command { .. });
     let agent = is_launch.then(|| Ok::<_, String>((Library::install()?, Segment::create(!options.probes.is_empty())?)));
@@ -37,6 +39,7 @@ pub fn record(options: &Options) -> Result<Outcome, Error> {
         Target::Command { program, arguments } => {
             signals.post_witness();
             let kernel = ManyDescriptors::during(Kernel::follow_children);
+            plan.open(options, &kernel)?;
             let clock = Clock::start(clock::cycle_counter_is_steady());
             let invitation = ready.and_then(|(library, segment)| {
                 let vdso = (!clock.uses_cycles()).then(program::vdso).flatten();
@@ -52,7 +55,9 @@ pub fn record(options: &Options) -> Result<Outcome, Error> {
         }
         Target::Process(pid) => {
             let clock = Clock::start(false);
-            (None, Pid(*pid), Ok(ManyDescriptors::during(|| attach::open(Pid(*pid)))?), clock)
+            let kernel = Ok(ManyDescriptors::during(|| attach::open(Pid(*pid)))?);
+            plan.open(options, &kernel)?;
+            (None, Pid(*pid), kernel, clock)
         }
     };
     let committed = output.map_or(Ok(()), Output::commit);
@@ -65,7 +70,7 @@ pub fn record(options: &Options) -> Result<Outcome, Error> {
     let release = || ready.iter().for_each(|(_, segment)| segment.close());
     // Whatever goes wrong in here, the program must run on, and its ending must be passed on.
     let recorded = catch_unwind(AssertUnwindSafe(|| {
-        let mut recorder = Recorder::new(options, root, sink, clock, kernel, session);
+        let mut recorder = Recorder::new(options, root, sink, clock, kernel, session, plan);
         recorder.run(
             &mut program,
             &mut signals,

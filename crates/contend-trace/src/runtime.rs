@@ -2,6 +2,7 @@
 
 const LIBRARIES: &[&str] = &[
     "[vdso]",
+    "[kernel]",
     "ld-",
     "libc.so",
     "libc-2",

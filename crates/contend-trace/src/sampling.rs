@@ -107,6 +107,8 @@ pub enum Observation {
     /// The sampling timer is stopped and started at every switch.
     SwitchWhileSampling,
     WatchpointHit,
+    /// Of a tracepoint, or of a fault's start or end.
+    KernelRecord,
     /// A lock and unlock that meet nobody.
     LockHook,
     /// A hooked call that is timed.
@@ -114,8 +116,6 @@ pub enum Observation {
     /// The entry or the exit of a probed call.
     CallEvent,
     Marker,
-    /// The recorder wakes, and takes a CPU from the program, beyond the time that it works there.
-    Wakeup,
     /// The recorder's own work, where the program wanted every CPU.
     Recorder,
     /// Live probes and solo windows.
@@ -174,6 +174,11 @@ impl DataSource {
     pub fn was_modified_elsewhere(self) -> bool {
         let (snoop_hit_modified, from_peer) = (self.bits(23, 1), self.bits(39, 1));
         snoop_hit_modified | from_peer == 1
+    }
+
+    /// The data was in none of the core's own caches.
+    pub fn is_slow(self) -> bool {
+        self.level().is_some_and(|level| level > Level::L2)
     }
 
     /// Newer kernels give the level as a number, older ones as flags, and some as both.

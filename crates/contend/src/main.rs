@@ -8,6 +8,7 @@ mod failure;
 mod json;
 mod options;
 mod recording;
+mod samples;
 mod terminal;
 mod text;
 

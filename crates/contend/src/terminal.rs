@@ -135,6 +135,7 @@ pub fn report(report: &Report, trace: &Path, details: bool) -> String {
         );
     }
     text += if text.ends_with("\n\n") { "" } else { "\n" };
+    text += &crate::samples::section(&report.sampling, details);
     if details || report.blocks.iter().any(|block| block.complete) {
         text += &blocks(report, if details { 40 } else { 10 }, details);
     }

@@ -18,6 +18,8 @@ pub struct Use {
     pub address: u64,
     pub size: u8,
     pub writes: bool,
+    /// The hardware said that another core had modified the line, so somebody writes it even if no store was sampled.
+    was_modified: bool,
     pub location: LocationId,
     pub stack: StackId,
     pub stalls: u32,
@@ -39,13 +41,15 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(tally: &Tally) -> Lines {
-        let sampled =
-            tally.samples.kept.iter().flat_map(|sample| {
-                sample.accesses.iter().map(|access| (sample.time, sample.tid, sample.stack, access))
-            });
+        let precise = tally.samples.precise.iter().map(|one| (&one.sample, one.source.was_modified_elsewhere()));
+        let sampled = tally.samples.kept.iter().map(|sample| (sample, false)).chain(precise).flat_map(
+            |(sample, was_modified)| {
+                sample.accesses.iter().map(move |access| (sample.time, sample.tid, sample.stack, access, was_modified))
+            },
+        );
         let mut lines = Lines::default();
-        for (time, tid, stack, access) in
-            sampled.chain(tally.samples.touches.iter().map(|(time, tid, stack, access)| (*time, *tid, *stack, access)))
+        for (time, tid, stack, access, was_modified) in sampled
+            .chain(tally.samples.touches.iter().map(|(time, tid, stack, access)| (*time, *tid, *stack, access, false)))
         {
             let Some(thread) = tally.schedule.threads.get(&tid) else { continue };
             let (uses, address) = (
@@ -60,6 +64,7 @@ impl Lines {
                 Some(index) => {
                     let known = &mut uses[index];
                     (known.stalls, known.sightings) = (known.stalls + u32::from(access.stalled), known.sightings + 1);
+                    known.was_modified |= was_modified;
                     known.seen = known.seen.start.min(seen.start)..known.seen.end.max(seen.end);
                 }
                 None => {
@@ -73,7 +78,18 @@ impl Lines {
                     }
                     let (size, writes, location, stalls) =
                         (access.size, access.writes, access.location, access.stalled.into());
-                    uses.push(Use { tid, address, size, writes, location, stack, stalls, sightings: 1, seen });
+                    uses.push(Use {
+                        tid,
+                        address,
+                        size,
+                        writes,
+                        was_modified,
+                        location,
+                        stack,
+                        stalls,
+                        sightings: 1,
+                        seen,
+                    });
                 }
             }
         }
@@ -93,7 +109,10 @@ impl Lines {
             .filter(|own| own.tid == tid)
             .fold(sample.time..sample.time, |all, own| all.start.min(own.seen.start)..all.end.max(own.seen.end));
         uses.iter().filter(move |other| {
-            other.tid != tid && (other.writes || writes) && other.seen.start < own.end && own.start < other.seen.end
+            other.tid != tid
+                && (other.writes || other.was_modified || writes)
+                && other.seen.start < own.end
+                && own.start < other.seen.end
         })
     }
 

@@ -6,6 +6,7 @@ mod lines;
 mod lock;
 mod lock_waits;
 mod openmp;
+mod precise;
 mod preemption;
 mod purpose;
 mod resource;
@@ -254,6 +255,7 @@ pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
     losses.extend(spinning::losses(evidence, &losses));
     losses.extend(io::losses(evidence));
     slowdown::add_losses(evidence, &mut losses);
+    precise::add_losses(evidence, &mut losses);
     // A thread that is late because of another loss is no sign of uneven work.
     let explained: Sums<_> =
         losses.iter().flat_map(|loss| loss.by_thread.iter()).map(|(tid, lost)| (tid, lost.max(0.0))).collect();

@@ -74,6 +74,7 @@ impl Tally {
             What::SwitchIn { cpu } => self.windows.came_on_cpu(time, tid, cpu),
             What::SwitchOut { still_runnable, .. } => self.windows.left_cpu(time, tid, still_runnable),
             What::Sample(sample) => self.samples.add(time, tid, *sample, &mut self.schedule),
+            What::Sampling(event) => self.samples.add_chosen(time, tid, *event, &self.catalog, &mut self.schedule),
             What::Touch { stack, access } => self.samples.touch(time, tid, stack, access),
             What::Fault { stack, count } => self.samples.faults.add((tid, stack), count.into()),
             What::Wait(wait) => {
@@ -95,7 +96,7 @@ impl Tally {
             What::Strip(strip) => self.windows.strip(time, tid, strip),
             What::Hold { length } => self.windows.hold(time, tid, length),
             What::Calls(batch) => self.events += self.calls.add(tid, &batch).saturating_sub(1),
-            What::Call(_) | What::Mark(_) | What::Kernel(_) | What::Sampling(_) | What::Counters(_) => {}
+            What::Call(_) | What::Mark(_) | What::Kernel(_) | What::Counters(_) => {}
             What::Throttled { total } => self.throttled.get_or_insert((total, total)).1 = total,
             What::Neighbour { name, cpu, ran } => self.neighbours.add((name, cpu.0), ran.as_f64()),
             What::Lost { source, count } => {
@@ -116,6 +117,7 @@ impl Tally {
         self.schedule.finish(self.wall, self.catalog.cpus());
         self.windows.advance(Nanos(u64::MAX));
         self.samples.finish(&self.schedule);
+        self.samples.weigh_precise(&self.catalog, &self.schedule);
         self.waits.finish();
         self.io.finish();
     }

@@ -1,15 +1,20 @@
 //! Keeps the samples, in order of time. A long run keeps only some of its moments, each whole, so that what threads
 //! were doing at the same time can still be told.
 
+use contend_trace::sampling::{DataSource, Event, Fact};
 use contend_trace::{Access, Cpu, Nanos, Pid, Spin, StackId, Tid};
 use rustc_hash::FxHashMap;
 
 use super::schedule::Schedule;
+use crate::catalog::Catalog;
+use crate::sampling::Profiles;
 use crate::statistics::{Sums, ratio};
 
 const CAPACITY: usize = 100_000;
 const MOST_ACCESSES: usize = 8;
 const RECENT: usize = 4;
+/// For a recording that does not give its processor's speed.
+const CYCLES_PER_NANOSECOND: f64 = 3.0;
 
 pub struct Sample {
     pub time: Nanos,
@@ -24,9 +29,21 @@ pub struct Sample {
     pub accesses: Vec<Access>,
 }
 
+/// One access, as the hardware reported it. The sample's weight is the latency of all the accesses that it stands for.
+pub struct Precise {
+    pub sample: Sample,
+    pub source: DataSource,
+    pub latency: Option<u64>,
+}
+
 #[derive(Default)]
 pub struct Samples {
     pub count: u64,
+    pub profiles: Profiles,
+    pub precise: Vec<Precise>,
+    /// One precise sample in 2 to this power is kept.
+    precise_thinning: u32,
+    precise_seen: u64,
     pub kept: Vec<Sample>,
     /// One moment in 2 to this power is kept.
     thinning: u32,
@@ -69,6 +86,57 @@ impl Samples {
                 is_roaming: sample.is_roaming,
                 accesses: sample.accesses,
             });
+        }
+    }
+
+    pub fn add_chosen(&mut self, time: Nanos, tid: Tid, event: Event, catalog: &Catalog, schedule: &mut Schedule) {
+        let Event::Sample(chosen) = event;
+        self.profiles.add(&chosen);
+        let (stack, latency) = (chosen.sample.stack, chosen.latency);
+        let location = catalog.stack(stack).first().copied();
+        if let (Some(source), Some(address), Some(location)) = (chosen.source, chosen.address, location)
+            && self.makes_room_for_precise()
+        {
+            // The hardware does not say how wide the access was.
+            let (atomic, stalled) = (source.is_locked(), source.is_slow());
+            let accesses =
+                vec![Access { location, address, size: 1, writes: source.is_store() || atomic, atomic, stalled }];
+            let weight = chosen.count as f64 * latency.unwrap_or(0) as f64 * f64::from(self.precise_thinning).exp2();
+            let (has_company, pid) = (schedule.has_company(tid), schedule.thread(tid).pid);
+            let (cpu, spin, is_roaming) = (chosen.cpu, None, false);
+            let sample = Sample { time, pid, tid, cpu, stack, weight, has_company, spin, is_roaming, accesses };
+            self.precise.push(Precise { sample, source, latency });
+        }
+        match chosen.sample.period {
+            Nanos::ZERO => self.count += 1,
+            _ => self.add(time, tid, chosen.sample, schedule),
+        }
+    }
+
+    /// Whether the next precise sample is among those kept.
+    fn makes_room_for_precise(&mut self) -> bool {
+        if self.precise.len() >= CAPACITY {
+            self.precise_thinning += 1;
+            self.precise = std::mem::take(&mut self.precise).into_iter().step_by(2).collect();
+            self.precise.iter_mut().for_each(|precise| precise.sample.weight *= 2.0);
+        }
+        self.precise_seen += 1;
+        self.precise_seen.trailing_zeros() >= self.precise_thinning
+    }
+
+    /// Turns the precise samples' cycles into time. Misses overlap, so a thread's are scaled down to fit its run.
+    pub fn weigh_precise(&mut self, catalog: &Catalog, schedule: &Schedule) {
+        let speed = catalog.sampling.iter().find_map(|fact| match fact {
+            Fact::CyclesPerNanosecond(speed @ 0.1..100.0) => Some(*speed),
+            _ => None,
+        });
+        let cycles: Sums<_> = self.precise.iter().map(|precise| (precise.sample.tid, precise.sample.weight)).collect();
+        for Precise { sample, .. } in &mut self.precise {
+            let time = schedule.threads.get(&sample.tid).map_or(0.0, |thread| match thread.times.running {
+                ..=0.0 => thread.lifetime(),
+                running => running,
+            });
+            sample.weight *= ratio(time, cycles.get(&sample.tid)).min(1.0 / speed.unwrap_or(CYCLES_PER_NANOSECOND));
         }
     }
 

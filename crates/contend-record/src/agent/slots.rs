@@ -4,12 +4,12 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use contend_abi::{MAX_TEXTS, Session, Thread};
+use contend_trace::sampling::Observation;
 use contend_trace::{Nanos, Pid, Source, Tid, What};
 
 use super::call_stream::{self, CallStream, Surroundings};
 use super::identity;
 use super::stream::{Round, Stream};
-use crate::budget;
 use crate::experiment::Feedback;
 use crate::probes::Probes;
 use crate::program::ImageId;
@@ -125,7 +125,7 @@ impl<'a> Agents<'a> {
         self.clear_allocation_counts(scene.now);
         self.free_processes(scene);
         (self.last_round, self.last_active) = (scene.now, active);
-        scene.charge(budget::HOOK_RECORD, records);
+        scene.budget.charge_events(Observation::HookRecord, records);
         if let missed @ 1.. = self.session.header().threads_missed.load(Relaxed) * u32::from(is_last) {
             scene.sink.missing(format!("Lock waits of {missed} threads: they began inside a seccomp sandbox, or beyond the limit on live threads. Lift the sandbox, or use fewer threads."));
         }
@@ -163,7 +163,7 @@ impl<'a> Agents<'a> {
         call_stream::drain(&mut busy, cut, &mut Surroundings { scene, probes, schedulers: &mut self.schedulers });
         self.schedulers.forget_ended(scene);
         probes.forget_ended(scene);
-        scene.budget.note(budget::CALL_EVENT.times(cells), scene.busy_cpus);
+        scene.budget.note_events(Observation::CallEvent, cells);
         most as f64 / contend_abi::CALL_CELLS as f64
     }
 

@@ -233,7 +233,7 @@ impl<'a> Experimenter<'a> {
             self.session.thread(slot).map_or(0, |(_, thread)| thread.passes[counter].swap(0, Relaxed))
         };
         let Some(lesson) = self.feedback.conclude(passes) else { return };
-        scene.budget.charge(lesson.held, lesson.threads.max(scene.busy_cpus));
+        scene.budget.charge_experiment(lesson.held, lesson.threads.max(scene.busy_cpus));
         if !scene.has_kernel_records {
             for (block, tid, share) in lesson.shares {
                 let image = scene.threads.live.get(&tid).and_then(|thread| scene.program.image_of(thread.pid));
@@ -266,7 +266,9 @@ impl<'a> Experimenter<'a> {
             patches::switch(scene, self.session, *id, spots, false);
         }
         if running.is_noticed && !running.sites.is_empty() {
-            scene.budget.charge(Nanos(((scene.clock.now() - running.started).as_f64() * PROBE_SLOWDOWN) as u64), 1);
+            scene
+                .budget
+                .charge_experiment(Nanos(((scene.clock.now() - running.started).as_f64() * PROBE_SLOWDOWN) as u64), 1);
         }
     }
 

@@ -33,6 +33,14 @@ pub fn recording_attributes(type_: u32, config: u64) -> Attributes {
     attributes
 }
 
+/// As a file stores them. Those of an older kernel are shorter, and the rest is then zero.
+pub fn attributes_from(bytes: &[u8]) -> Attributes {
+    let mut whole = [0; size_of::<Attributes>()];
+    whole.iter_mut().zip(bytes).for_each(|(to, from)| *to = *from);
+    // SAFETY: the attributes are nothing but integers.
+    unsafe { std::mem::transmute(whole) }
+}
+
 pub struct Event(pub OwnedFd);
 
 fn checked(result: i32) -> io::Result<i32> {

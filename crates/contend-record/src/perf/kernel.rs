@@ -58,26 +58,37 @@ impl Kind {
     }
 }
 
-pub struct Kernel(Channel);
+pub struct Kernel {
+    channel: Channel,
+    /// Those that were attached to, if any.
+    threads: Option<Vec<Tid>>,
+}
 
 impl Kernel {
     /// Observes this thread, and so every process that it starts from now on.
     pub fn follow_children() -> Result<Kernel, Refusal> {
-        Kernel::open(Scope::Children)
+        Kernel::open(None)
     }
 
     /// Observes the given threads, and those that they start.
     pub fn attach(tids: &[u32]) -> Result<Kernel, Refusal> {
-        Kernel::open(Scope::Threads(&tids.iter().copied().map(Tid).collect::<Vec<_>>()))
+        Kernel::open(Some(tids.iter().copied().map(Tid).collect()))
     }
 
-    fn open(scope: Scope<'_>) -> Result<Kernel, Refusal> {
-        Channel::open(&KINDS.map(|kind| kind.attributes().into()), scope, RING_PAGES).map(Kernel).map_err(Refusal)
+    fn open(threads: Option<Vec<Tid>>) -> Result<Kernel, Refusal> {
+        let scope = threads.as_deref().map_or(Scope::Children, Scope::Threads);
+        let channel = Channel::open(&KINDS.map(|kind| kind.attributes().into()), scope, RING_PAGES).map_err(Refusal)?;
+        Ok(Kernel { channel, threads })
+    }
+
+    /// For opening more events on the same threads.
+    pub fn scope(&self) -> Scope<'_> {
+        self.threads.as_deref().map_or(Scope::Children, Scope::Threads)
     }
 
     /// What was granted only in part.
     pub fn shortfall(&self) -> Option<String> {
-        match (self.0.threads_missed, self.0.ring_size()) {
+        match (self.channel.threads_missed, self.channel.ring_size()) {
             (missed @ 1.., _) => Some(format!("{missed} threads: too few file descriptors. Raise ulimit -n.")),
             (_, bytes) if bytes < RING_PAGES * 4096 => Some(format!(
                 "Room for bursts of samples: locked memory allows only {} KiB per CPU. Raise ulimit -l.",
@@ -88,10 +99,10 @@ impl Kernel {
     }
 
     pub fn switch(&self, kind: Kind, on: bool) {
-        KINDS.iter().position(|own| *own == kind).into_iter().for_each(|request| self.0.switch(request, on));
+        KINDS.iter().position(|own| *own == kind).into_iter().for_each(|request| self.channel.switch(request, on));
     }
 
     pub fn drain(&mut self, batch: &mut Batch) {
-        self.0.drain(batch);
+        self.channel.drain(batch);
     }
 }

@@ -12,7 +12,7 @@ mod snapshot;
 pub(crate) mod watch;
 
 pub use channel::{Batch, Channel, Request, Scope};
-pub use event::{Attributes, Event, attributes, recording_attributes};
+pub use event::{Attributes, Event, attributes, attributes_from, recording_attributes};
 pub use kernel::{FAULT_PERIOD, Kernel, Kind, SAMPLE_PERIOD};
 pub use refusal::Refusal;
 pub use ring::Ring;

@@ -77,6 +77,13 @@ pub struct Mapping<'a> {
     pub path: &'a [u8],
 }
 
+impl Mapping<'_> {
+    /// Otherwise it holds generated code.
+    pub fn is_file(&self) -> bool {
+        (self.path.starts_with(b"/") && !self.path.starts_with(b"//")) || self.path == b"[vdso]"
+    }
+}
+
 /// The start of every record.
 #[derive(Clone, Copy)]
 pub struct Header {
@@ -220,9 +227,4 @@ fn mapping(header: Header, mut fields: Fields<'_>) -> Option<Mapping<'_>> {
     let (is_code, is_kernel) = (header.flags & sys::PERF_RECORD_MISC_MMAP_DATA == 0, !header.is_user());
     let range = start..start.saturating_add(length);
     Some(Mapping { range, offset, inode, build_id, is_code, is_kernel, path: fields.text() })
-}
-
-/// Parses a record of the events that every recording has.
-pub fn parse(record: &[u8]) -> Option<Record<'_>> {
-    Layout::of(&super::Kind::Samples.attributes()).parse(record)
 }

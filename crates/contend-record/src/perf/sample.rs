@@ -16,6 +16,8 @@ pub struct Sample<'a> {
     pub is_exact: bool,
     /// What was accessed, faulted on or watched.
     pub address: Option<u64>,
+    /// Which event took it.
+    pub id: Option<u64>,
     pub period: Option<u64>,
     /// A tracepoint's record, which begins with the tracepoint's id.
     pub raw: &'a [u8],
@@ -43,7 +45,8 @@ impl<'a> Sample<'a> {
         sample.ip = word(fields, sys::PERF_SAMPLE_IP)?;
         skip(fields, &[sys::PERF_SAMPLE_TID, sys::PERF_SAMPLE_TIME])?;
         sample.address = word(fields, sys::PERF_SAMPLE_ADDR)?;
-        skip(fields, &[sys::PERF_SAMPLE_ID, sys::PERF_SAMPLE_STREAM_ID, sys::PERF_SAMPLE_CPU])?;
+        sample.id = word(fields, sys::PERF_SAMPLE_ID)?;
+        skip(fields, &[sys::PERF_SAMPLE_STREAM_ID, sys::PERF_SAMPLE_CPU])?;
         sample.period = word(fields, sys::PERF_SAMPLE_PERIOD)?;
         if layout.has(sys::PERF_SAMPLE_READ) {
             skip_reading(layout.read_format, fields)?;
@@ -101,8 +104,8 @@ impl<'a> Sample<'a> {
 
 fn registers<'a>(abi: u64, mask: u64, fields: &mut Fields<'a>) -> Option<(u64, &'a [u8])> {
     let words =
-        fields.words(if abi == sys::PERF_SAMPLE_REGS_ABI_NONE.into() { 0 } else { mask.count_ones().into() })?;
-    Some((if abi == sys::PERF_SAMPLE_REGS_ABI_64.into() { mask } else { 0 }, words))
+        fields.words(if abi == u64::from(sys::PERF_SAMPLE_REGS_ABI_NONE) { 0 } else { mask.count_ones().into() })?;
+    Some((if abi == u64::from(sys::PERF_SAMPLE_REGS_ABI_64) { mask } else { 0 }, words))
 }
 
 fn skip_reading(format: u64, fields: &mut Fields<'_>) -> Option<()> {

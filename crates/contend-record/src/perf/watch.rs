@@ -4,11 +4,11 @@
 //! act. Each is allowed a few hits, and a line that nobody else touches costs none.
 
 use contend_code::Nearness;
+use contend_trace::sampling::Observation;
 use contend_trace::{Access, CacheLine, Nanos, RuntimeAddr, Tid, What};
 
 use super::record::{self, Body, Layout};
 use super::{Event, Kind, Ring, Snapshot};
-use crate::budget;
 use crate::data::Use;
 use crate::program::{ImageId, Stack};
 use crate::scene::Scene;
@@ -82,7 +82,7 @@ impl Watcher {
             if let Body::Sample(sample) = &record.body
                 && let Some(snapshot) = &sample.snapshot()
             {
-                scene.charge(budget::WATCHPOINT_HIT, 1);
+                scene.budget.charge_events(Observation::WatchpointHit, 1);
                 note_hit(scene, &record, snapshot);
             }
         }

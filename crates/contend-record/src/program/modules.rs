@@ -9,11 +9,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use contend_symbols::Binary;
-use contend_trace::{Definition, ModuleId, Pid};
+use contend_trace::{Definition, LocationId, ModuleId, Pid, SourceFrame};
 use rustc_hash::FxHashMap;
 
+use super::Program;
 use super::memory::Memory;
 use crate::agent::library;
+use crate::perf::record::Mapping;
 use crate::sink::Sink;
 
 pub struct Module {
@@ -32,6 +34,7 @@ pub struct Modules {
     /// By id.
     pub all: Vec<Rc<Module>>,
     by_file: FxHashMap<(PathBuf, u64), (Rc<Module>, Option<SystemTime>)>,
+    kernel: Option<LocationId>,
 }
 
 /// The vDSO, which is the same in every 64-bit process.
@@ -50,6 +53,25 @@ impl Modules {
             return module.clone();
         }
         let binary = if path == Path::new("[vdso]") { vdso() } else { open(pid, path, inode, is_program) };
+        let module = self.add(path, binary, is_program, sink);
+        self.by_file.insert(key, (module.clone(), modified));
+        module
+    }
+
+    /// The one place that stands for all of the kernel's code.
+    pub fn kernel(&mut self, sink: &mut Sink) -> LocationId {
+        const NAME: &str = "[kernel]";
+        let location = self.kernel.unwrap_or_else(|| {
+            let module = self.add(NAME.as_ref(), None, false, sink).id;
+            let location = sink.location(Some(module), 0, || None);
+            let frame = SourceFrame { function: Some(NAME.into()), ..SourceFrame::default() };
+            sink.define(Definition::Symbol(location, vec![frame]));
+            location
+        });
+        *self.kernel.insert(location)
+    }
+
+    pub fn add(&mut self, path: &Path, binary: Option<Binary>, is_program: bool, sink: &mut Sink) -> Rc<Module> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let unpatchable = match &binary {
             None => Some("it could not be read"),
@@ -63,8 +85,18 @@ impl Modules {
         let module = Rc::new(Module { id, name, binary: binary.map(Arc::new), is_agent, is_runtime, unpatchable });
         sink.define(Definition::Module { id, path: path.to_string_lossy().into_owned(), is_program });
         self.all.push(module.clone());
-        self.by_file.insert(key, (module.clone(), modified));
         module
+    }
+}
+
+impl Program {
+    /// Enters a mapping of code. `find` gives its module, and is told whether that is the program itself.
+    pub fn map(&mut self, pid: Pid, mapping: &Mapping<'_>, find: impl FnOnce(&mut Modules, bool) -> Rc<Module>) {
+        let Some(image) = self.id_of(pid).and_then(|id| self.images.get_mut(&id)) else { return };
+        match mapping.is_file().then(|| find(&mut self.modules, image.program.is_none())) {
+            Some(module) => image.map(mapping.range.clone(), mapping.offset, module),
+            None => image.unmap(mapping.range.clone()),
+        }
     }
 }
 

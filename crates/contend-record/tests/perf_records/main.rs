@@ -1,6 +1,7 @@
 //! The parser of the kernel's records takes any bytes.
 
-use contend_record::parse_perf_record;
+use contend_record::perf::Kind;
+use contend_record::perf::record::{Layout, Record};
 use contend_trace::{Pid, Tid};
 use perf_event_open_sys::bindings as sys;
 
@@ -10,6 +11,10 @@ const TIME: u64 = 1234;
 fn record(kind: u32, fields: &[u64]) -> Vec<u8> {
     let header = u64::from(kind) | (8 + 8 * fields.len() as u64) << 48;
     [header].iter().chain(fields).flat_map(|word| word.to_ne_bytes()).collect()
+}
+
+fn parse_perf_record(bytes: &[u8]) -> Option<Record<'_>> {
+    Layout::of(&Kind::Samples.attributes()).parse(bytes)
 }
 
 fn one_of_each_kind() -> [Vec<u8>; 7] {

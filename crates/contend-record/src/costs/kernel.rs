@@ -1,0 +1,171 @@
+//! Measures what the kernel's observation costs, with a recording's own events, on a thread made for the purpose.
+
+use std::io::{self, Read, Write};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use contend_trace::Tid;
+use contend_trace::sampling::Observation;
+use perf_event_open_sys::bindings as sys;
+use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
+
+use super::fit::{self, Fit, Trial};
+use super::workloads::{self, Chase, Mixed};
+use crate::perf::record::{self, Header};
+use crate::perf::{Attributes, Event, Kind, Refusal, Request, Ring};
+use crate::sampling::setup;
+
+pub const KERNEL_OBSERVATIONS: [Observation; 10] = [
+    Observation::ClockSample,
+    Observation::SoftwareSample,
+    Observation::CounterSample,
+    Observation::PreciseSample,
+    Observation::BufferedSample,
+    Observation::Switch,
+    Observation::SwitchRecord,
+    Observation::SwitchWhileSampling,
+    Observation::WatchpointHit,
+    Observation::KernelRecord,
+];
+const RING_PAGES: usize = 64;
+const ROUND_TRIPS: u32 = 60;
+
+/// Sweeps for about `length`. Fails with the reason.
+pub fn measure(observation: Observation, length: Duration) -> Result<Fit, String> {
+    on_own_thread(|| {
+        let fit = match observation {
+            Observation::Switch => switches(length, None, &[Kind::Tracker, Kind::Faults]),
+            Observation::SwitchRecord => switches(length, Some(Kind::Tracker), &[Kind::Switches]),
+            Observation::SwitchWhileSampling => switches(length, Some(Kind::Tracker), &[Kind::Samples]),
+            Observation::WatchpointHit => watchpoint(length),
+            _ => samples(length, observation, &setup::example(observation)?),
+        };
+        fit.map_err(|error| Refusal(error).reason())?
+            .ok_or_else(|| "the sweep gave too few events to fit a line.".into())
+    })
+}
+
+/// The thread stays on one CPU, and the caller's affinity is left alone.
+pub(super) fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
+    let pinned = || {
+        let mut here = CpuSet::new();
+        here.set(sched_getcpu());
+        _ = sched_setaffinity(None, &here);
+        work()
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, pinned);
+        thread
+            .map_err(|error| format!("no thread could be started ({error})."))?
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+pub(super) fn open_here(attributes: &Attributes, leader: Option<&Event>) -> io::Result<Event> {
+    Event::open(attributes, Some(Tid(0)), None, leader)
+}
+
+/// A sampler on this thread, off until it is asked to observe something.
+pub(super) struct Rig {
+    event: Event,
+    ring: Ring,
+    _leader: Option<Event>,
+    bytes: Vec<u8>,
+}
+
+impl Rig {
+    pub fn new(request: &Request, period: u64, pages: usize) -> io::Result<Rig> {
+        let leader = request.leader.as_ref().map(|leader| open_here(leader, None)).transpose()?;
+        let mut attributes = request.attributes;
+        attributes.sample_period = setup::fit_period(&attributes, period);
+        attributes.set_freq(0);
+        attributes.set_disabled(1);
+        let event = open_here(&attributes, leader.as_ref())?;
+        let ring = Ring::map(&event, pages).map_err(|_| io::Error::from_raw_os_error(libc::ENOMEM))?;
+        Ok(Rig { event, ring, _leader: leader, bytes: Vec::new() })
+    }
+
+    /// Times the work, and counts the samples that were delivered.
+    pub fn observe(&mut self, work: impl FnOnce()) -> Trial {
+        self.event.switch(true);
+        let nanoseconds = fit::time(work);
+        self.event.switch(false);
+        self.bytes.clear();
+        self.ring.drain(&mut self.bytes);
+        let is_sample = |header: Header| header.kind == sys::PERF_RECORD_SAMPLE;
+        let records = record::split(&self.bytes, 0).filter_map(|range| Header::of(&self.bytes[range]));
+        Trial { events: records.filter(|header| is_sample(*header)).count() as f64, nanoseconds }
+    }
+
+    /// How often the event has happened while observing.
+    pub fn count(&self) -> io::Result<u64> {
+        let mut count = [0];
+        self.event.read(&mut count).map(|_| count[0])
+    }
+}
+
+/// A period that nothing here reaches.
+pub(super) const NEVER: u64 = 1 << 30;
+
+fn samples(length: Duration, observation: Observation, request: &Request) -> io::Result<Option<Fit>> {
+    const FAULTS: usize = 120;
+    let (mixed, mut chase) = (Mixed::new(), None);
+    // As many samples as the ring holds, or as leave the work most of the time.
+    let (most, mut work): (f64, Box<dyn FnMut()>) = match observation {
+        Observation::SoftwareSample | Observation::KernelRecord => {
+            (FAULTS as f64, Box::new(|| workloads::fault(FAULTS)))
+        }
+        Observation::ClockSample | Observation::CounterSample => (12.0, Box::new(|| mixed.run())),
+        _ => (
+            if observation == Observation::BufferedSample { 1000.0 } else { 24.0 },
+            Box::new(|| chase.get_or_insert_with(|| Chase::new(8 << 20)).run(1 << 16)),
+        ),
+    };
+    work();
+    let mut idle = Rig::new(request, NEVER, 1)?;
+    idle.observe(&mut work);
+    let events = idle.count()? as f64;
+    Ok(fit::sweep(length, |level| {
+        let period = if level > 0.0 { (events / (most * level)).ceil() as u64 } else { NEVER };
+        Some(Rig::new(request, period, RING_PAGES).ok()?.observe(&mut work))
+    }))
+}
+
+/// Opens events of a recording, switched on. One that has no ring would write nothing, and so cost less.
+fn open_all(kinds: &[Kind]) -> io::Result<Vec<(Event, Ring)>> {
+    let open = |kind: &Kind| {
+        let event = open_here(&kind.attributes(), None)?;
+        event.switch(true);
+        Ring::map(&event, 8).map(|ring| (event, ring))
+    };
+    kinds.iter().map(open).collect()
+}
+
+/// Passes a byte to an unobserved thread on the same CPU and back: one switch out, and one in.
+fn switches(length: Duration, always: Option<Kind>, varied: &[Kind]) -> io::Result<Option<Fit>> {
+    let ((mut far_in, mut out), (mut back, mut far_out)) = (io::pipe()?, io::pipe()?);
+    let echo = std::thread::Builder::new()
+        .spawn(move || while far_in.read_exact(&mut [0]).and_then(|()| far_out.write_all(&[0])).is_ok() {})?;
+    let _always = open_all(always.as_slice())?;
+    open_all(varied)?;
+    let fit = fit::sweep_steps(length, (ROUND_TRIPS, 2.0), |trips, is_observed| {
+        let _events = open_all(if is_observed { varied } else { &[] }).ok()?;
+        let mut trip = || _ = out.write_all(&[0]).and_then(|()| back.read_exact(&mut [0]));
+        trip();
+        Some(fit::time(|| (0..trips).for_each(|_| trip())))
+    });
+    drop(out);
+    _ = echo.join();
+    Ok(fit)
+}
+
+fn watchpoint(length: Duration) -> io::Result<Option<Fit>> {
+    let words = [AtomicU64::new(0), AtomicU64::new(0)];
+    let mut rig = Rig::new(&Kind::Watch(words[1].as_ptr() as u64).attributes().into(), 1, RING_PAGES)?;
+    Ok(fit::sweep_steps(length, (32, 1.0), |writes, is_observed| {
+        let word = std::hint::black_box(&words[usize::from(is_observed)]);
+        Some(rig.observe(|| (0..writes).for_each(|_| _ = word.fetch_add(1, Relaxed))).nanoseconds)
+    }))
+}
