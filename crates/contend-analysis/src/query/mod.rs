@@ -1,1 +1,7 @@
-//! Questions put to the super-trace.
+//! Questions put to a recording.
+
+mod histogram;
+mod pattern;
+
+pub use histogram::Histogram;
+pub use pattern::Pattern;
