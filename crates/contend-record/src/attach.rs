@@ -13,7 +13,7 @@ fn threads(pid: Pid) -> Vec<Stat> {
     tasks.filter_map(|task| task.stat().ok()).collect()
 }
 
-pub fn open(pid: Pid) -> Result<Kernel, Error> {
+pub fn tids(pid: Pid) -> Result<Vec<Tid>, Error> {
     let refuse = |reason: String| Error::Attach { pid: pid.0, reason };
     match Process::new(pid.0 as i32).and_then(|process| process.status()) {
         Ok(status) if status.tgid as u32 != pid.0 => {
@@ -22,8 +22,12 @@ pub fn open(pid: Pid) -> Result<Kernel, Error> {
         Ok(_) if !has_ended(pid) => {}
         _ => return Err(refuse("no such process".into())),
     }
-    let tids: Vec<_> = threads(pid).iter().map(|stat| stat.pid as u32).collect();
-    Kernel::attach(&tids).map_err(|refusal| refuse(refusal.reason()))
+    Ok(threads(pid).iter().map(|stat| Tid(stat.pid as u32)).collect())
+}
+
+pub fn open(pid: Pid) -> Result<Kernel, Error> {
+    let tids: Vec<_> = tids(pid)?.iter().map(|tid| tid.0).collect();
+    Kernel::attach(&tids).map_err(|refusal| Error::Attach { pid: pid.0, reason: refusal.reason() })
 }
 
 /// Records what the process already has, of which the kernel will say nothing.
