@@ -14,28 +14,18 @@ const MOST_CONTEXTS: usize = 32;
 const MOST_CALL_SITES: usize = 200;
 
 fn blank(place: Place, kind: BlockKind) -> Block {
-    let (callee, calls, total_ns, running_ns, runnable_ns, blocked_ns, sci, score, contexts) = Default::default();
-    Block {
-        place,
-        kind,
-        callee,
-        complete: false,
-        calls,
-        total_ns,
-        running_ns,
-        runnable_ns,
-        blocked_ns,
-        sci,
-        score,
-        contexts,
-    }
+    Block { place, kind, ..Block::default() }
 }
 
 fn defined(evidence: &Evidence<'_>, id: BlockId) -> Block {
     let Some(block) = evidence.tally.catalog.blocks.get(&id) else {
         return blank(Place::default(), BlockKind::Function);
     };
-    let kind = if block.kind == contend_trace::BlockKind::Loop { BlockKind::Loop } else { BlockKind::Function };
+    let kind = match block.kind {
+        contend_trace::BlockKind::Function => BlockKind::Function,
+        contend_trace::BlockKind::Loop => BlockKind::Loop,
+        contend_trace::BlockKind::Marker => BlockKind::Marker,
+    };
     let mut place = evidence.sites.read(&[block.location]).place;
     if kind == BlockKind::Function {
         place.function = evidence.sites.function(block.location);
@@ -43,9 +33,9 @@ fn defined(evidence: &Evidence<'_>, id: BlockId) -> Block {
     blank(place, kind)
 }
 
-pub fn blocks(evidence: &Evidence<'_>, findings: &[Finding]) -> Vec<Block> {
-    let (mut all, strips) = (probed(evidence), timed_in_strips(evidence));
-    for block in &mut all {
+pub fn blocks(evidence: &Evidence<'_>, findings: &[Finding], lost_in_spans: &Sums<BlockId>) -> Vec<Block> {
+    let (mut all, strips) = (probed(evidence, lost_in_spans), timed_in_strips(evidence));
+    for block in all.iter_mut().filter(|block| block.kind != BlockKind::Marker) {
         let inside =
             strips.iter().filter(|timed| timed.place.function == block.place.function).filter_map(|timed| timed.score);
         block.score = inside
@@ -86,13 +76,13 @@ pub fn blocks(evidence: &Evidence<'_>, findings: &[Finding]) -> Vec<Block> {
     all
 }
 
-fn probed(evidence: &Evidence<'_>) -> Vec<Block> {
+fn probed(evidence: &Evidence<'_>, lost_in_spans: &Sums<BlockId>) -> Vec<Block> {
     #[derive(Default)]
     struct Sum {
         calls: u64,
         timed: u64,
-        /// Total, runnable, blocked and excess.
-        times: [f64; 4],
+        /// Total, runnable, blocked, excess, suspended and observer.
+        times: [f64; 6],
         threads: FxHashSet<Tid>,
         is_untracked: bool,
     }
@@ -108,7 +98,14 @@ fn probed(evidence: &Evidence<'_>) -> Vec<Block> {
                 chains.push(key);
                 chains.len() - 1
             }));
-            let times = [context.total, context.runnable, context.blocked, context.excess()];
+            let times = [
+                context.total,
+                context.runnable,
+                context.blocked,
+                context.excess(),
+                context.suspended,
+                context.observer,
+            ];
             for (sum, counts_time) in [
                 (by_context.entry(shared_id[shared_id.len() - 1]).or_default(), true),
                 (by_block.entry(context.block).or_default(), !context.is_recursive),
@@ -121,10 +118,10 @@ fn probed(evidence: &Evidence<'_>) -> Vec<Block> {
             }
         }
     }
-    let sci = |sum: &Sum| {
-        (sum.timed > 0)
-            .then(|| ratio(sum.times[3], sum.threads.iter().map(|tid| evidence.lifetime(*tid)).sum()).min(1.0))
-    };
+    let share =
+        |time: f64, sum: &Sum| ratio(time, sum.threads.iter().map(|tid| evidence.lifetime(*tid)).sum()).min(1.0);
+    let sci = |sum: &Sum| (sum.timed > 0).then(|| share(sum.times[3], sum));
+    let lost_in_spans: FxHashMap<_, _> = lost_in_spans.iter().collect();
     let mut contexts = FxHashMap::<BlockId, Vec<(usize, &Sum)>>::default();
     by_context.iter().for_each(|(id, sum)| contexts.entry(chains[*id].0).or_default().push((*id, sum)));
     let name = |id: BlockId| {
@@ -143,7 +140,9 @@ fn probed(evidence: &Evidence<'_>) -> Vec<Block> {
                 sci: sci(sum),
             }
         };
-        let [total, runnable, blocked, _] = sum.times;
+        let [total, runnable, blocked, _, suspended, observer] = sum.times;
+        let durations = tally.calls.durations(*id).cloned().unwrap_or_default();
+        let [p50_ns, p90_ns, p99_ns, max_ns] = [0.5, 0.9, 0.99, 1.0].map(|rank| durations.percentile(rank));
         let split =
             |time: f64| (tally.schedule.has_switches && sum.timed > 0 && !sum.is_untracked).then_some(time as u64);
         Block {
@@ -153,6 +152,14 @@ fn probed(evidence: &Evidence<'_>) -> Vec<Block> {
             running_ns: split(total - runnable - blocked),
             runnable_ns: split(runnable),
             blocked_ns: split(blocked),
+            suspended_ns: (sum.timed > 0).then_some(suspended as u64),
+            observer_ns: (sum.timed > 0).then_some(observer as u64),
+            p50_ns,
+            p90_ns,
+            p99_ns,
+            max_ns,
+            durations,
+            score: lost_in_spans.get(id).map(|lost| share(*lost, sum)),
             sci: sci(sum),
             contexts: contexts.into_iter().take(MOST_CONTEXTS).map(context).collect(),
             ..defined(evidence, *id)

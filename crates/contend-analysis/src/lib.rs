@@ -9,6 +9,7 @@ pub mod cache;
 pub mod catalog;
 mod cause;
 mod comparison;
+mod enclosures;
 pub mod query;
 mod ranking;
 mod replay;
@@ -25,7 +26,8 @@ use contend_trace::{Damage, Item};
 
 pub use comparison::{Change, Comparison, Difference, Timing, compare};
 pub use report::{
-    Account, Block, BlockKind, Blocked, Cause, Context, Culprit, Detail, Finding, Place, Recording, Report, duration,
+    Account, Block, BlockKind, Blocked, Cause, Context, Culprit, Detail, Finding, Place, Recording, Report,
+    StarvedTasks, duration,
 };
 
 #[derive(Default)]
@@ -44,8 +46,9 @@ impl Analysis {
         let evidence = cause::Evidence::new(&self.tally);
         let losses = cause::losses(&evidence);
         let threads = account::accounts(&evidence, &losses);
-        let (findings, not_worth_fixing) = ranking::rank(&evidence, losses);
-        let blocks = blocks::blocks(&evidence, &findings);
+        let (mut findings, mut not_worth_fixing) = ranking::rank(&evidence, losses);
+        let lost_in_spans = enclosures::explain(&evidence, findings.iter_mut().chain(&mut not_worth_fixing));
+        let blocks = blocks::blocks(&evidence, &findings, &lost_in_spans);
         Report {
             version: 1,
             recording: self.tally.recording(damage, &evidence),

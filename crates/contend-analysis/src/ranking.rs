@@ -31,17 +31,18 @@ pub fn rank(evidence: &Evidence<'_>, mut losses: Vec<Loss>) -> (Vec<Finding>, Ve
         .flat_map(|replay| losses.drain(..).map(|loss| finding(evidence, replay, loss)).collect::<Vec<_>>())
         .collect();
     all.retain(|finding| {
-        finding.score_low > 0.0 && finding.score >= if is_ambient(finding.cause) { LEAST_SCORE } else { NOTICEABLE }
+        finding.score_low > 0.0 && finding.score >= if is_ambient(finding) { LEAST_SCORE } else { NOTICEABLE }
     });
     all.sort_by(|a, b| b.speedup.total_cmp(&a.speedup).then(b.score.total_cmp(&a.score)));
     all.into_iter().partition(|finding| {
-        finding.score_low >= LEAST_SCORE && finding.speedup_low >= LEAST_SPEEDUP[usize::from(is_ambient(finding.cause))]
+        finding.score_low >= LEAST_SCORE
+            && (finding.starved.is_some() || finding.speedup_low >= LEAST_SPEEDUP[usize::from(is_ambient(finding))])
     })
 }
 
 /// Any machine shows a little of these, through no fault of the program.
-fn is_ambient(cause: Cause) -> bool {
-    matches!(cause, Cause::Preemption | Cause::SharedHardware | Cause::Unknown)
+fn is_ambient(finding: &Finding) -> bool {
+    matches!(finding.cause, Cause::Preemption | Cause::SharedHardware | Cause::Unknown) && finding.starved.is_none()
 }
 
 /// Threads that run the same code and finish together are taking their work from a common store. Whichever of them
@@ -105,5 +106,6 @@ fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding 
         culprits: loss.culprits,
         advice: loss.advice,
         evidence: loss.details,
+        starved: loss.starved,
     }
 }

@@ -98,6 +98,19 @@ pub struct Finding {
     pub speedup_high: f64,
     pub advice: String,
     pub evidence: Vec<Detail>,
+    pub starved: Option<StarvedTasks>,
+}
+
+/// The two sides of a finding in which one task kept others from their thread.
+#[derive(Clone, Debug, Serialize)]
+pub struct StarvedTasks {
+    pub by: String,
+    /// By a blocking call, rather than a long poll.
+    pub is_blocking: bool,
+    /// Those that waited most first.
+    pub victims: Vec<String>,
+    pub runs: u64,
+    pub longest_ns: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -116,16 +129,19 @@ pub struct Detail {
     pub text: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum BlockKind {
+    #[default]
     Function,
     Loop,
     /// A hooked library call, at one site.
     Call,
+    /// A span.
+    Marker,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Block {
     #[serde(flatten)]
     pub place: Place,
@@ -139,6 +155,17 @@ pub struct Block {
     pub running_ns: Option<u64>,
     pub runnable_ns: Option<u64>,
     pub blocked_ns: Option<u64>,
+    /// Outside `total_ns`: the time that its task was on no thread.
+    pub suspended_ns: Option<u64>,
+    /// Outside it too: the predicted cost of observing it, which has been taken off every duration.
+    pub observer_ns: Option<u64>,
+    /// Of single executions, where each was recorded.
+    pub p50_ns: Option<u64>,
+    pub p90_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
+    pub max_ns: Option<u64>,
+    #[serde(skip)]
+    pub durations: crate::query::Histogram,
     pub sci: Option<f64>,
     pub score: Option<f64>,
     pub contexts: Vec<Context>,

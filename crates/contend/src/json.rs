@@ -13,28 +13,32 @@ pub enum Json {
     File(PathBuf),
 }
 
+/// Fails now if the file cannot be written, rather than after a long run; and refuses to write over a recording.
+pub fn check_writable(option: &str, path: &Path, recordings: &[&Path]) -> Result<(), Failure> {
+    let is_recording =
+        || path.is_file() && std::fs::File::open(path).is_ok_and(|file| contend_trace::Reader::new(file).is_ok());
+    if recordings.iter().any(|recording| std::path::absolute(recording).ok() == std::path::absolute(path).ok())
+        || is_recording()
+    {
+        return Err(Failure::Usage(format!("{option} {path:?} would overwrite a recording; choose another name")));
+    }
+    let tried = match std::fs::metadata(path) {
+        Ok(existing) if existing.is_file() || existing.is_dir() => {
+            std::fs::File::options().append(true).open(path).map(drop)
+        }
+        Ok(_) => Ok(()),
+        Err(_) => std::fs::File::create(path).and_then(|_| std::fs::remove_file(std::fs::canonicalize(path)?)),
+    };
+    tried.map_err(|cause| Failure::Write { path: path.to_owned(), cause })
+}
+
 impl Json {
-    /// Fails now if the file cannot be written, rather than after a long run; and refuses to write over a recording.
     pub fn new(path: Option<&Path>, recordings: &[&Path]) -> Result<Json, Failure> {
         let Some(path) = path else { return Ok(Json::Nowhere) };
         if path == Path::new("-") {
             return Ok(Json::StandardOutput);
         }
-        let is_recording =
-            || path.is_file() && std::fs::File::open(path).is_ok_and(|file| contend_trace::Reader::new(file).is_ok());
-        if recordings.iter().any(|recording| std::path::absolute(recording).ok() == std::path::absolute(path).ok())
-            || is_recording()
-        {
-            return Err(Failure::Usage(format!("--json {path:?} would overwrite a recording; choose another name")));
-        }
-        let tried = match std::fs::metadata(path) {
-            Ok(existing) if existing.is_file() || existing.is_dir() => {
-                std::fs::File::options().append(true).open(path).map(drop)
-            }
-            Ok(_) => Ok(()),
-            Err(_) => std::fs::File::create(path).and_then(|_| std::fs::remove_file(std::fs::canonicalize(path)?)),
-        };
-        tried.map(|()| Json::File(path.to_owned())).map_err(|cause| Failure::Write { path: path.to_owned(), cause })
+        check_writable("--json", path, recordings).map(|()| Json::File(path.to_owned()))
     }
 
     pub fn takes_standard_output(&self) -> bool {

@@ -58,7 +58,10 @@ fn card(number: usize, finding: &Finding) -> String {
     let mut card = format!("{BOLD}{}{BOLD:#}", paragraph(&format!("{number}. "), &title(finding)));
     let mut row = |label: &str, text: &str| card += &paragraph(&format!("   {label:<12}"), text);
     let [speedup, low, high] = [finding.speedup, finding.speedup_low, finding.speedup_high].map(factor);
-    row("fixing it", &format!("about {speedup}x faster ({low}-{high})"));
+    match &finding.starved {
+        Some(_) if finding.speedup < 1.03 => row("fixing it", "the other tasks run on time"),
+        _ => row("fixing it", &format!("about {speedup}x faster ({low}-{high})")),
+    }
     row(
         "score",
         &format!(
@@ -68,6 +71,7 @@ fn card(number: usize, finding: &Finding) -> String {
     );
     let callers: String = finding.callers.iter().take(2).map(|caller| format!(" <- {}", short_name(caller))).collect();
     let (victim, culprit) = match finding.cause {
+        _ if finding.starved.is_some() => ("delays", "by"),
         Cause::Lock => ("waits in", "held by"),
         Cause::Imbalance => ("waits in", "waits for"),
         Cause::Preemption => ("stopped in", "by"),
@@ -85,6 +89,9 @@ fn card(number: usize, finding: &Finding) -> String {
     }
     finding.evidence.iter().for_each(|detail| row(detail.label, &detail.text));
     row("try", &finding.advice);
+    if matches!(finding.cause, Cause::FalseSharing | Cause::TrueSharing) {
+        row("in detail", "contend cache -- PROGRAM counts every transfer of the line");
+    }
     card + "\n"
 }
 
@@ -154,23 +161,24 @@ fn cell<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
 }
 
 fn blocks(report: &Report, most: usize, with_sampled: bool) -> String {
-    let mut table =
-        format!("{BOLD}{:>5} {:>5} {:>11} {:>9}  {:<8}  block{BOLD:#}\n", "score", "SCI", "calls", "time", "kind");
+    let mut table = format!(
+        "{BOLD}{:>5} {:>5} {:>10} {:>8} {:>8} {:>8}  {:<8} block{BOLD:#}\n",
+        "score", "SCI", "calls", "time", "median", "p99", "kind"
+    );
     let mut blocks: Vec<_> = report.blocks.iter().filter(|block| with_sampled || block.complete).collect();
     blocks.sort_by_key(|block| (!block.complete, std::cmp::Reverse(block.total_ns.filter(|_| block.complete))));
     for block in blocks.into_iter().take(most) {
         let [score, sci] = [block.score, block.sci].map(|share| cell(share, |share| format!("{share:.2}")));
-        let (calls, time) = (
-            cell(block.calls, |calls| format!("{}{calls}", if block.complete { "" } else { ">=" })),
-            cell(block.total_ns, |time| duration(time as f64)),
-        );
+        let calls = cell(block.calls, |calls| format!("{}{calls}", if block.complete { "" } else { ">=" }));
+        let [time, median, p99] =
+            [block.total_ns, block.p50_ns, block.p99_ns].map(|time| cell(time, |time| duration(time as f64)));
         let (kind, callee) = (
             format!("{:?}", block.kind).to_lowercase(),
             block.callee.as_ref().map_or(String::new(), |callee| format!("{callee} in ")),
         );
         _ = writeln!(
             table,
-            "{score:>5} {sci:>5} {calls:>11} {time:>9}  {kind:<8}  {}",
+            "{score:>5} {sci:>5} {calls:>10} {time:>8} {median:>8} {p99:>8}  {kind:<8} {}",
             printable(&(callee + &place(&block.place)))
         );
     }

@@ -13,6 +13,7 @@ mod resource;
 mod sharing;
 mod slowdown;
 mod spinning;
+mod starvation;
 mod teams;
 
 use std::rc::Rc;
@@ -28,7 +29,7 @@ use crate::statistics::{Sums, ratio};
 use crate::tally::Tally;
 use crate::tally::identity::kernel_id;
 use crate::tally::samples::Sample;
-use crate::{Cause, Culprit, Detail, Place};
+use crate::{Cause, Culprit, Detail, Place, StarvedTasks};
 
 pub struct Evidence<'a> {
     pub tally: &'a Tally,
@@ -69,6 +70,7 @@ pub struct Loss {
     /// The part that kept a CPU busy.
     pub cpu_time: f64,
     pub gain: Gain,
+    pub starved: Option<StarvedTasks>,
     /// The culprits' own time that the fix removes as well.
     pub relief: Sums<Tid>,
     /// The part that no hook saw, and that strips therefore include; and the sleeping part of that.
@@ -98,6 +100,7 @@ impl Loss {
             spread,
             cpu_time,
             gain,
+            starved: None,
             relief,
             unseen,
             blocked_unseen,
@@ -124,6 +127,10 @@ impl Loss {
     /// The time of the threads that it concerns. One that met it only in passing does not count. Nor does the time that
     /// they waited for one another's CPUs, in which a thread can lose nothing to slow running.
     pub fn thread_time(&self, evidence: &Evidence<'_>) -> f64 {
+        // Tasks wait for whichever thread is stuck, however many others there are.
+        if self.starved.is_some() {
+            return evidence.wall;
+        }
         let time = |tid: Tid| match evidence.tally.schedule.threads.get(&tid) {
             Some(thread) if self.cause != Cause::Preemption => (thread.lifetime() - thread.preemption.by_own.total())
                 .max(thread.hooked.as_f64() + thread.times.running)
@@ -263,5 +270,6 @@ pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
     losses.extend(openmp::losses(evidence, &explained));
     let preemption = preemption::losses(evidence, &losses);
     losses.extend(preemption);
+    losses.extend(starvation::losses(evidence));
     losses
 }

@@ -1,22 +1,31 @@
-//! The calls of the functions named by `--probe`, by thread and call context.
+//! Probed calls and spans, by thread and call context.
 //!
-//! A context is the chain of probed callers. The paper's score needs only each context's count, sum and minimum.
+//! A context is the chain of probed callers. The paper's score needs only each context's count, sum and minimum. A
+//! task takes its open calls with it, and their clocks stand still while it is on no thread.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use contend_trace::{BlockId, CallBatch, CallStep, Nanos, Tid};
+use contend_trace::{BlockId, CallStep, Nanos, StackId, Tid};
 use rustc_hash::FxHashMap;
+
+use crate::query::Histogram;
+use crate::statistics::Sums;
+use crate::timeline::TaskId;
 
 /// Deeper calls share their caller's chain.
 const MOST_DEPTH: usize = 64;
 /// Past this many contexts in all, a new one has no callers.
 const MOST_CONTEXTS: usize = 500_000;
 const MOST_OPEN: usize = 1 << 20;
+/// A suspended task keeps this many of its innermost calls. Those around them get no length.
+const MOST_CARRIED: usize = 1024;
+/// So many between two batches can only be old enough to come before the next.
+const MOST_PENDING: usize = 4096;
 /// The recorder drains far more often, so no batch covers more time than this.
 const LONGEST_BATCH: Nanos = Nanos::millis(100);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Context {
     pub block: BlockId,
     /// Zero for an outermost call.
@@ -28,70 +37,114 @@ pub struct Context {
     pub least: u64,
     pub runnable: u64,
     pub blocked: u64,
+    /// Outside `total`: the time that its task was on no thread.
+    pub suspended: u64,
+    /// Outside it too: what the probes and samples within the calls cost.
+    pub observer: u64,
     /// Whether the same function is already open further out, so that its time is counted there.
     pub is_recursive: bool,
     /// Whether a call spanned lost switch records, so that the split of its time is unknown.
     pub is_untracked: bool,
     last_child: u32,
+    /// Its block's place in the list of histograms.
+    durations: usize,
 }
 
 impl Context {
-    fn new(block: BlockId, parent: u32, is_recursive: bool) -> Context {
-        Context {
-            block,
-            parent,
-            calls: 0,
-            timed: 0,
-            total: 0,
-            least: u64::MAX,
-            runnable: 0,
-            blocked: 0,
-            is_recursive,
-            is_untracked: false,
-            last_child: 0,
-        }
-    }
-
     /// The numerator of the paper's score: the sum of each call's excess over the fastest.
     pub fn excess(&self) -> u64 {
         self.total.saturating_sub(self.least.saturating_mul(self.timed))
     }
 }
 
+/// The readings of its thread's clocks at its start, moved on by the time that its task has been away.
 struct Open {
     context: u32,
     start: u64,
     runnable: u64,
     blocked: u64,
+    observer: u64,
+    suspended: u64,
+}
+
+/// A batch comes after the other events of its time. These wait for its steps to reach them.
+enum Pending {
+    /// Time off the CPU, and whether the thread was runnable, if that is known.
+    Absence(Nanos, Option<bool>),
+    /// A sample or a wait, and its weight.
+    Moment(StackId, f64),
+    /// The cost of a sample.
+    Interruption(u64),
 }
 
 #[derive(Default)]
 pub struct Thread {
     /// The first stands for the thread itself.
     pub contexts: Vec<Context>,
+    /// Samples and waits, by the innermost context that they fell in.
+    pub inside: Sums<(u32, StackId)>,
     children: FxHashMap<(u32, BlockId), u32>,
+    /// Of `task`, or else of the thread.
     open: Vec<Open>,
-    /// Times off the CPU that the calls have not reached yet, and whether the thread was runnable, if that is known.
-    absences: VecDeque<(Range<Nanos>, Option<bool>)>,
+    task: Option<TaskId>,
+    /// The thread's own, while it runs a task.
+    outside_task: Vec<Open>,
+    pending: VecDeque<(Nanos, Pending)>,
     runnable: u64,
     blocked: u64,
+    observer: u64,
+}
+
+/// The open calls of a task that is on no thread, with each one's times so far in place of its readings.
+struct Carried {
+    since: Nanos,
+    open: Vec<(BlockId, Open)>,
+}
+
+#[derive(Default)]
+struct Blocks {
+    contexts: usize,
+    places: FxHashMap<BlockId, usize>,
+    durations: Vec<Histogram>,
 }
 
 #[derive(Default)]
 pub struct Calls {
     pub threads: FxHashMap<Tid, Thread>,
-    contexts: usize,
+    /// All samples and waits of a program that has spans or tasks.
+    pub moments: Sums<StackId>,
+    /// What recording one step costs, in nanoseconds.
+    pub step_cost: u64,
+    carried: FxHashMap<TaskId, Carried>,
+    blocks: Blocks,
 }
 
 impl Calls {
+    /// An event after the middle of an absence came after it, even if the two clocks differ a little.
     pub fn note_absence(&mut self, tid: Tid, span: Range<Nanos>, was_runnable: Option<bool>) {
-        let absences = &mut self.threads.entry(tid).or_default().absences;
+        self.put_off(
+            tid,
+            Nanos(span.start.0.midpoint(span.end.0)),
+            Pending::Absence(span.end - span.start, was_runnable),
+        );
+    }
+
+    pub fn note_moment(&mut self, tid: Tid, time: Nanos, (stack, weight): (StackId, f64)) {
+        self.moments.add(stack, weight);
+        self.put_off(tid, time, Pending::Moment(stack, weight));
+    }
+
+    pub fn note_interruption(&mut self, tid: Tid, time: Nanos, cost: u64) {
+        self.put_off(tid, time, Pending::Interruption(cost));
+    }
+
+    fn put_off(&mut self, tid: Tid, time: Nanos, pending: Pending) {
+        let thread = self.threads.entry(tid).or_default();
         let is_stale =
-            self.contexts == 0 && absences.front().is_some_and(|(old, _)| old.end + LONGEST_BATCH < span.end);
-        absences.push_back((span, was_runnable));
-        // So many between two batches can only be old enough to come before the next.
-        if is_stale || absences.len() > 4096 {
-            self.threads.entry(tid).and_modify(Thread::pass_absence);
+            self.blocks.contexts == 0 && thread.pending.front().is_some_and(|(old, _)| *old + LONGEST_BATCH < time);
+        thread.pending.push_back((time, pending));
+        if is_stale || thread.pending.len() > MOST_PENDING {
+            thread.pass_pending();
         }
     }
 
@@ -101,95 +154,172 @@ impl Calls {
         }
     }
 
+    pub fn end_task(&mut self, task: TaskId) {
+        self.carried.remove(&task);
+    }
+
     pub fn abandon_all(&mut self) {
-        self.threads.values_mut().for_each(|thread| thread.open.clear());
+        self.carried.clear();
+        for thread in self.threads.values_mut() {
+            thread.open.clear();
+            thread.outside_task.clear();
+        }
+    }
+
+    pub fn durations(&self, block: BlockId) -> Option<&Histogram> {
+        Some(&self.blocks.durations[*self.blocks.places.get(&block)?])
+    }
+
+    /// The thread runs `task` from now on.
+    pub fn switch(&mut self, tid: Tid, time: Nanos, task: Option<TaskId>) {
+        let thread = self.threads.entry(tid).or_default();
+        let previous = std::mem::replace(&mut thread.task, task);
+        if previous == task {
+            return;
+        }
+        while thread.next_pending() < time {
+            thread.pass_pending();
+        }
+        // Taking a reading from the present gives a time so far, and taking that from the present a reading again.
+        let Thread { runnable, blocked, observer, .. } = *thread;
+        let turn = |open: &Open| Open {
+            start: time.0.wrapping_sub(open.start),
+            runnable: runnable.wrapping_sub(open.runnable),
+            blocked: blocked.wrapping_sub(open.blocked),
+            observer: observer.wrapping_sub(open.observer),
+            ..*open
+        };
+        match previous {
+            None => std::mem::swap(&mut thread.open, &mut thread.outside_task),
+            Some(_) if thread.open.is_empty() => {}
+            Some(previous) => {
+                let kept = &thread.open[thread.open.len().saturating_sub(MOST_CARRIED)..];
+                let open = kept.iter().map(|open| (thread.contexts[open.context as usize].block, turn(open))).collect();
+                self.carried.insert(previous, Carried { since: time, open });
+                thread.open.clear();
+            }
+        }
+        let Some(task) = task else { return std::mem::swap(&mut thread.open, &mut thread.outside_task) };
+        let Some(Carried { since, open }) = (!self.carried.is_empty()).then(|| self.carried.remove(&task)).flatten()
+        else {
+            return;
+        };
+        for (block, open) in open {
+            let (context, suspended) =
+                (thread.context_of(block, &mut self.blocks), open.suspended.saturating_add((time - since).0));
+            thread.open.push(Open { context, suspended, ..turn(&open) });
+        }
     }
 
     /// Returns how many steps there were.
-    pub fn add(&mut self, tid: Tid, batch: &CallBatch) -> u64 {
+    #[inline]
+    pub fn add(&mut self, tid: Tid, steps: impl Iterator<Item = (Nanos, CallStep)>) -> u64 {
         let thread = self.threads.entry(tid).or_default();
-        if thread.contexts.is_empty() {
-            thread.contexts.push(Context::new(BlockId(u32::MAX), 0, false));
-        }
-        let (mut steps, mut next_absence) = (0, thread.next_absence());
-        for (time, step) in batch.steps() {
-            steps += 1;
-            while time > next_absence {
-                thread.pass_absence();
-                next_absence = thread.next_absence();
+        let (mut count, mut next_pending) = (0, thread.next_pending());
+        for (time, step) in steps {
+            count += 1;
+            while time > next_pending {
+                thread.pass_pending();
+                next_pending = thread.next_pending();
             }
+            let observer = thread.observer;
+            thread.observer = observer.wrapping_add(self.step_cost);
             match step {
                 CallStep::Enter(block) if thread.open.len() < MOST_OPEN => {
-                    let parent = thread.open.last().map_or(0, |open| open.context);
-                    let mut context = thread.contexts[parent as usize].last_child;
-                    if context == 0 || thread.contexts[context as usize].block != block {
-                        context = thread.child(parent, block, &mut self.contexts);
-                    }
+                    let context = thread.context_of(block, &mut self.blocks);
                     thread.contexts[context as usize].calls += 1;
                     thread.open.push(Open {
                         context,
                         start: time.0,
                         runnable: thread.runnable,
                         blocked: thread.blocked,
+                        observer,
+                        suspended: 0,
                     });
                 }
                 CallStep::Exit => {
                     let Some(open) = thread.open.pop() else { continue };
+                    let measured = (time.0.wrapping_sub(open.start) as i64).max(0) as u64;
+                    let observer = observer.wrapping_sub(open.observer).min(measured);
+                    let (context, length) = (&mut thread.contexts[open.context as usize], measured - observer);
+                    self.blocks.durations[context.durations].add(length);
                     // Deeper calls share a context with a call around them, which counts their time.
-                    if thread.open.len() >= MOST_DEPTH && thread.contexts[open.context as usize].is_recursive {
+                    if thread.open.len() >= MOST_DEPTH && context.is_recursive {
                         continue;
                     }
-                    let (context, length) =
-                        (&mut thread.contexts[open.context as usize], time.0.saturating_sub(open.start));
                     (context.timed, context.total, context.least) =
                         (context.timed + 1, context.total.saturating_add(length), context.least.min(length));
-                    context.runnable = context.runnable.saturating_add(thread.runnable - open.runnable);
-                    context.blocked = context.blocked.saturating_add(thread.blocked - open.blocked);
+                    context.runnable = context.runnable.saturating_add(thread.runnable.wrapping_sub(open.runnable));
+                    context.blocked = context.blocked.saturating_add(thread.blocked.wrapping_sub(open.blocked));
+                    context.observer = context.observer.saturating_add(observer);
+                    context.suspended = context.suspended.saturating_add(open.suspended);
                 }
                 _ => _ = thread.open.pop(),
             }
         }
-        steps
+        count
     }
 }
 
 impl Thread {
-    /// An event after the middle of an absence came after it, even if the two clocks differ a little.
-    fn next_absence(&self) -> Nanos {
-        self.absences.front().map_or(Nanos(u64::MAX), |(span, _)| Nanos(span.start.0.midpoint(span.end.0)))
+    fn next_pending(&self) -> Nanos {
+        self.pending.front().map_or(Nanos(u64::MAX), |(time, _)| *time)
     }
 
-    fn pass_absence(&mut self) {
-        if let Some((span, was_runnable)) = self.absences.pop_front() {
-            let Some(was_runnable) = was_runnable else {
-                let inner = self.open.iter().rev().take(MOST_DEPTH);
-                return self
-                    .open
-                    .iter()
-                    .take(MOST_DEPTH)
-                    .chain(inner)
-                    .for_each(|open| self.contexts[open.context as usize].is_untracked = true);
-            };
-            let total = if was_runnable { &mut self.runnable } else { &mut self.blocked };
-            *total = total.saturating_add((span.end - span.start).0);
+    fn pass_pending(&mut self) {
+        match self.pending.pop_front().map(|(_, pending)| pending) {
+            Some(Pending::Absence(length, Some(was_runnable))) => {
+                let total = if was_runnable { &mut self.runnable } else { &mut self.blocked };
+                *total = total.saturating_add(length.0);
+            }
+            Some(Pending::Absence(_, None)) => {
+                let ends = self.open.iter().take(MOST_DEPTH).chain(self.open.iter().rev().take(MOST_DEPTH));
+                ends.for_each(|open| self.contexts[open.context as usize].is_untracked = true);
+            }
+            Some(Pending::Moment(stack, weight)) => {
+                let innermost = self.open.last().or(self.outside_task.last());
+                self.inside.extend(innermost.map(|open| ((open.context, stack), weight)));
+            }
+            Some(Pending::Interruption(cost)) => self.observer = self.observer.wrapping_add(cost),
+            None => {}
+        }
+    }
+
+    /// The context of a call that begins now.
+    #[inline(always)]
+    fn context_of(&mut self, block: BlockId, blocks: &mut Blocks) -> u32 {
+        let parent = self.open.last().map_or(0, |open| open.context);
+        match self.contexts.get(parent as usize).map_or(0, |parent| parent.last_child) {
+            context if context != 0 && self.contexts[context as usize].block == block => context,
+            _ => self.child(parent, block, blocks),
         }
     }
 
     #[inline(never)]
-    fn child(&mut self, caller: u32, block: BlockId, contexts: &mut usize) -> u32 {
+    fn child(&mut self, caller: u32, block: BlockId, blocks: &mut Blocks) -> u32 {
+        self.contexts.resize_with(self.contexts.len().max(1), Context::default);
         let context = match self.children.get(&(caller, block)) {
             Some(&known) => known,
-            None if caller != 0 && *contexts >= MOST_CONTEXTS => return self.child(0, block, contexts),
+            None if caller != 0 && blocks.contexts >= MOST_CONTEXTS => return self.child(0, block, blocks),
             None => {
                 let chain: Vec<_> = self.chain(caller).collect();
                 let is_recursive = chain.iter().any(|outer| outer.block == block);
                 if chain.len() >= MOST_DEPTH && (self.contexts[caller as usize].is_recursive || !is_recursive) {
-                    let sibling = self.child(self.contexts[caller as usize].parent, block, contexts);
+                    let sibling = self.child(self.contexts[caller as usize].parent, block, blocks);
                     self.children.insert((caller, block), sibling);
                     return sibling;
                 }
-                *contexts += 1;
-                self.contexts.push(Context::new(block, caller, is_recursive));
+                blocks.contexts += 1;
+                let durations = *blocks.places.entry(block).or_insert(blocks.durations.len());
+                blocks.durations.resize_with(blocks.places.len(), Histogram::default);
+                self.contexts.push(Context {
+                    block,
+                    parent: caller,
+                    is_recursive,
+                    durations,
+                    least: u64::MAX,
+                    ..Context::default()
+                });
                 *self.children.entry((caller, block)).or_insert(self.contexts.len() as u32 - 1)
             }
         };

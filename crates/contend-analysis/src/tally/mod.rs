@@ -5,16 +5,19 @@ pub mod identity;
 pub mod io;
 pub mod samples;
 pub mod schedule;
+pub mod tasks;
 pub mod waits;
 pub mod windows;
 
-use contend_trace::{Class, Damage, Event, Item, Nanos, Source, What};
+use contend_trace::sampling::{Fact, Observation};
+use contend_trace::{Class, Damage, Definition, Event, Item, Mark, Nanos, Scheduler, Source, Tid, What};
 
 use crate::Recording;
 use crate::catalog::Catalog;
 use crate::cause::Evidence;
+use crate::sampling::cost;
 use crate::statistics::{Sums, ratio};
-use crate::timeline::{State, Stint};
+use crate::timeline::{Change, State, Stint};
 
 #[derive(Default)]
 pub struct Tally {
@@ -25,12 +28,14 @@ pub struct Tally {
     pub io: io::Io,
     pub windows: windows::Windows,
     pub calls: calls::Calls,
+    pub tasks: tasks::Tasks,
     /// How long other processes were seen to run, by name and CPU.
     pub neighbours: Sums<(String, u32)>,
     /// The control group's throttled time when first and last read.
     pub throttled: Option<(Nanos, Nanos)>,
     pub wall: Nanos,
     events: u64,
+    sample_cost: u64,
     /// A gap lasts until the next event.
     is_after_gap: bool,
     lost: [u64; 4],
@@ -41,7 +46,14 @@ impl Tally {
     pub fn take(&mut self, mut item: Item) {
         self.schedule.take(&mut item, self.catalog.cpus());
         match item {
-            Item::Definition(definition) => self.catalog.define(definition),
+            Item::Definition(definition) => {
+                let states_costs = matches!(definition, Definition::Sampling(Fact::Cost(_)));
+                self.catalog.define(definition);
+                if states_costs {
+                    [self.calls.step_cost, self.sample_cost] =
+                        [Observation::CallEvent, Observation::ClockSample].map(|kind| cost(&self.catalog, kind) as u64);
+                }
+            }
             Item::Event(event) => self.event(event),
             Item::Gap => {
                 self.is_after_gap = true;
@@ -64,6 +76,7 @@ impl Tally {
                 self.calls.note_absence(*tid, span.clone(), was_runnable);
             }
         }
+        self.note_whereabouts(time, tid, &what);
         match what {
             What::Start { .. } | What::Name(_) | What::Switches { .. } => {}
             What::Observer { .. } | What::Usage(_) | What::Look { .. } => {}
@@ -73,7 +86,10 @@ impl Tally {
             }
             What::SwitchIn { cpu } => self.windows.came_on_cpu(time, tid, cpu),
             What::SwitchOut { still_runnable, .. } => self.windows.left_cpu(time, tid, still_runnable),
-            What::Sample(sample) => self.samples.add(time, tid, *sample, &mut self.schedule),
+            What::Sample(sample) => {
+                self.calls.note_interruption(tid, time, self.sample_cost);
+                self.samples.add(time, tid, *sample, &mut self.schedule);
+            }
             What::Sampling(event) => self.samples.add_chosen(time, tid, *event, &self.catalog, &mut self.schedule),
             What::Touch { stack, access } => self.samples.touch(time, tid, stack, access),
             What::Fault { stack, count } => self.samples.faults.add((tid, stack), count.into()),
@@ -95,8 +111,10 @@ impl Tally {
             What::Experiment(experiment) => self.windows.begin(time, *experiment, &self.schedule),
             What::Strip(strip) => self.windows.strip(time, tid, strip),
             What::Hold { length } => self.windows.hold(time, tid, length),
-            What::Calls(batch) => self.events += self.calls.add(tid, &batch).saturating_sub(1),
-            What::Call(_) | What::Mark(_) | What::Kernel(_) | What::Counters(_) => {}
+            What::Calls(batch) => self.events += self.calls.add(tid, batch.steps()).saturating_sub(1),
+            What::Call(step) => _ = self.calls.add(tid, [(time, step)].into_iter()),
+            What::Mark(Mark::Task { task, .. }) => self.task_step(time, tid, task.scheduler),
+            What::Mark(_) | What::Kernel(_) | What::Counters(_) => {}
             What::Throttled { total } => self.throttled.get_or_insert((total, total)).1 = total,
             What::Neighbour { name, cpu, ran } => self.neighbours.add((name, cpu.0), ran.as_f64()),
             What::Lost { source, count } => {
@@ -108,6 +126,40 @@ impl Tally {
                     }
                     Source::Agent | Source::Calls | Source::Samples => {}
                 }
+            }
+        }
+    }
+
+    /// Tells spans and tasks what their thread was seen doing.
+    #[inline]
+    fn note_whereabouts(&mut self, time: Nanos, tid: Tid, what: &What) {
+        let timeline = &self.schedule.timeline;
+        let (moment, is_blocked) = match what {
+            _ if self.catalog.labels.is_empty() => return,
+            What::Sample(sample) => ((sample.stack, sample.period.as_f64()), false),
+            What::Wait(wait) => {
+                if wait.class <= Class::SpinLock {
+                    self.tasks.note_lock_wait(tid, wait.weight);
+                }
+                ((wait.stack, wait.weight.as_f64()), true)
+            }
+            What::Look { stack, .. } => {
+                ((*stack, timeline.thread(tid).map_or(0.0, |thread| (time - thread.lane.since()).as_f64())), true)
+            }
+            What::SwitchOut { still_runnable: false, .. } => return self.tasks.note_sleep(tid, timeline),
+            _ => return,
+        };
+        self.calls.note_moment(tid, time, moment);
+        self.tasks.note(tid, moment, is_blocked, timeline);
+    }
+
+    fn task_step(&mut self, time: Nanos, tid: Tid, scheduler: Scheduler) {
+        let timeline = &self.schedule.timeline;
+        self.calls.switch(tid, time, timeline.task_on(tid).map(|task| task.id));
+        self.tasks.step(scheduler, timeline, &self.catalog);
+        for change in timeline.changes() {
+            if let Change::TaskEnded(task) = change {
+                self.calls.end_task(task.id);
             }
         }
     }
@@ -130,7 +182,7 @@ impl Tally {
             (damage.chunks > u64::from(catalog.summary.is_none()), format!("{} parts of the recording: the file is damaged there. Copy it again.", damage.chunks)),
             (damage.unknown_records > 0, format!("{} records of kinds that this version does not know. Install a newer Contend.", damage.unknown_records)),
             (agent > 0, format!("{agent} of the agent's events: its rings were full. Give the recorder a free CPU, or lower --budget.")),
-            (calls > 0, format!("{calls} entries and exits: a signal handler or the thread's end cut their probes short.")),
+            (calls > 0, format!("{calls} markers, entries and exits: the recorder was stopped, or a signal handler or the thread's end cut them short.")),
             (kernel > 0 || samples > 0, format!("{} of the kernel's records: its buffers were full. Raise ulimit -l, or lower --budget.", kernel.saturating_add(samples))),
         ];
         missing.extend(lines.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line));

@@ -14,4 +14,5 @@ mod robustness;
 mod script;
 mod slowdowns;
 mod soundness;
+mod tasks;
 mod verdict;

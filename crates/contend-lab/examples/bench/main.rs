@@ -92,6 +92,9 @@ fn main() -> Result<(), Failure> {
     let mut arguments = Arguments::parse();
     arguments.contend = arguments.contend.canonicalize()?;
     let bench = Bench { arguments, folder: tempfile::tempdir()? };
+    for program in contend_lab::Program::all_in("benchmarks")?.iter().filter(|program| program.unmet_need().is_none()) {
+        std::fs::copy(program.build()?, bench.path(&program.name))?;
+    }
     tracing::measure(&bench)?;
     cache::measure(&bench)?;
     counters::measure(&bench)?;

@@ -1,23 +1,25 @@
 //! The costs of starting, of a traced call, of a lock and of analysis, beside uftrace's.
 
-use contend_lab::Program;
-
 use crate::{Bench, Failure, median};
 
 const CALLS: f64 = 20e6;
 const PAIRS: f64 = 10e6;
 const MANY_EVENTS: f64 = 200e6;
 
+pub fn heading(peer: &str) {
+    println!("\n| Cost | Contend | {peer} | Ratio |\n|---|---|---|---|");
+}
+
 /// Prints a row from each round's figure for Contend and for the peer.
-fn row(name: &str, unit: &str, figures: &[[f64; 2]]) {
+pub fn row(name: &str, unit: &str, figures: &[[f64; 2]]) {
     let [own, peer] = [0, 1].map(|side| median(figures.iter().map(|round| round[side])));
     println!(
-        "| {name} | {own:.1} {unit} | {peer:.1} {unit} | {:.3} |",
+        "| {name} | {own:.2} {unit} | {peer:.2} {unit} | {:.3} |",
         median(figures.iter().map(|[own, peer]| own / peer))
     );
 }
 
-fn size(bench: &Bench, name: &str) -> Result<f64, Failure> {
+pub fn size(bench: &Bench, name: &str) -> Result<f64, Failure> {
     let path = bench.path(name);
     let files = if path.is_dir() {
         path.read_dir()?.map(|entry| entry?.metadata()).collect()
@@ -28,10 +30,7 @@ fn size(bench: &Bench, name: &str) -> Result<f64, Failure> {
 }
 
 pub fn measure(bench: &Bench) -> Result<(), Failure> {
-    for program in Program::all_in("benchmarks")? {
-        std::fs::copy(program.build()?, bench.path(&program.name))?;
-    }
-    println!("| Cost | Contend | uftrace | Ratio |\n|---|---|---|---|");
+    heading("uftrace");
     let count = bench.arguments.rounds;
     // Contend's and the peer's time beyond the bare run's, in units of `per` seconds. Old recordings go first, untimed.
     let added = |count: usize, lines: [&str; 3], per: f64| {
