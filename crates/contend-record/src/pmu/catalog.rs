@@ -36,6 +36,11 @@ impl Catalog {
         Tracefs::under(&self.root)
     }
 
+    /// How many kinds of core have counters of their own.
+    pub fn core_kinds(&self) -> usize {
+        self.pmus.iter().filter(|pmu| pmu.is_core()).count()
+    }
+
     /// The folder of a PMU, for its `caps` and `format`.
     pub fn folder(&self, pmu: &str) -> PathBuf {
         self.root.join("sys/bus/event_source/devices").join(pmu)
@@ -170,7 +175,7 @@ impl Catalog {
     fn builtin(&self, name: &str, cores: &[&Pmu]) -> Option<Event> {
         let (kind, config) = builtin::find(name)?;
         let needs_counter = kind != sys::PERF_TYPE_SOFTWARE;
-        let is_hybrid = self.pmus.iter().filter(|pmu| pmu.is_core()).count() > 1;
+        let is_hybrid = self.core_kinds() > 1;
         let on_core = |pmu: &&Pmu| match kind {
             sys::PERF_TYPE_RAW => Encoding { config: [config, 0, 0, 0], ..pmu.blank() },
             _ => Encoding { kind, config: [config | u64::from(pmu.kind) << PMU_SHIFT, 0, 0, 0], ..pmu.blank() },

@@ -5,6 +5,7 @@
 
 mod builtin;
 mod catalog;
+mod counter;
 mod modifiers;
 mod syntax;
 mod sysfs;
@@ -16,6 +17,7 @@ use contend_trace::Cpu;
 use perf_event_open_sys::bindings as sys;
 
 pub use catalog::Catalog;
+pub use counter::{Counter, HERE, Linux, Place, Reading, Source};
 pub use modifiers::{Modifiers, Precision};
 pub use tracefs::Tracefs;
 

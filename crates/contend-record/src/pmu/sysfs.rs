@@ -6,7 +6,7 @@ use contend_trace::Cpu;
 
 use super::syntax::{self, Term};
 use super::{Encoding, Error, builtin};
-use crate::host::read_setting;
+use crate::host::{read_setting, topology};
 
 const WORDS: [&str; 4] = ["config", "config1", "config2", "config3"];
 
@@ -40,7 +40,7 @@ impl Pmu {
     }
 
     pub fn blank(&self) -> Encoding {
-        let listed = ["cpus", "cpumask"].map(|file| list(self.folder.join(file))).concat();
+        let listed = ["cpus", "cpumask"].map(|file| topology::list(self.folder.join(file))).concat();
         let cpus = (!listed.is_empty()).then(|| listed.into_iter().map(Cpu).collect());
         Encoding { pmu: Some(self.name.clone()), kind: self.kind, config: [0; 4], cpus, needs_counter: self.is_core() }
     }
@@ -116,12 +116,4 @@ impl Pmu {
         })?;
         Some((word(name)?, mask))
     }
-}
-
-fn list(path: impl AsRef<Path>) -> Vec<u32> {
-    let range = |part: &str| {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        Some(first.parse::<u32>().ok()?..=last.parse().ok()?)
-    };
-    read_setting(path).map_or(Vec::new(), |text| text.split(',').filter_map(range).flatten().collect())
 }

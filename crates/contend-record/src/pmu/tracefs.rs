@@ -1,32 +1,43 @@
 //! The kernel's tracepoints, as tracefs lists them.
 
 use std::io::ErrorKind;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
+use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 use wildmatch::WildMatch;
 
 use super::sysfs::entries;
 use crate::host::read_setting;
 
-const MOUNTS: [&str; 2] = ["sys/kernel/tracing", "sys/kernel/debug/tracing"];
-
 pub struct Tracefs {
     events: PathBuf,
+    /// Keeps a mount of our own alive.
+    _mount: Option<OwnedFd>,
+}
+
+/// A read-only mount that is attached nowhere, and so changes nothing for anyone else. It needs privilege.
+fn detached_mount() -> rustix::io::Result<OwnedFd> {
+    let context = fsopen("tracefs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    fsconfig_create(&context)?;
+    fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::MOUNT_ATTR_RDONLY)
 }
 
 impl Tracefs {
     /// Fails with the reason and the remedy.
     pub(super) fn under(root: &Path) -> Result<Tracefs, &'static str> {
-        let places = MOUNTS.map(|mount| root.join(mount).join("events"));
-        if let Some(events) = places.iter().find(|events| events.read_dir().is_ok()) {
-            return Ok(Tracefs { events: events.clone() });
-        }
-        Err(match places[0].read_dir() {
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                "this user may not read /sys/kernel/tracing. Run as root, or remount it with -o mode=755."
+        let events = root.join("sys/kernel/tracing/events");
+        let Err(error) = events.read_dir() else { return Ok(Tracefs { events, _mount: None }) };
+        match (root == Path::new("/")).then(detached_mount) {
+            Some(Ok(mount)) => Ok(Tracefs {
+                events: format!("/proc/self/fd/{}/events", mount.as_raw_fd()).into(),
+                _mount: Some(mount),
+            }),
+            _ if error.kind() == ErrorKind::PermissionDenied => {
+                Err("this user may not read /sys/kernel/tracing. Run as root, or remount it with -o mode=755.")
             }
-            _ => "tracefs is not mounted. As root: mount -t tracefs nodev /sys/kernel/tracing",
-        })
+            _ => Err("tracefs is not mounted. As root: mount -t tracefs nodev /sys/kernel/tracing"),
+        }
     }
 
     /// The folder of `system:name`, which holds its `id` and `format`.

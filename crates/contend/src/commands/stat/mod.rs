@@ -1,13 +1,142 @@
-//! `stat`.
+//! `stat`. It leaves standard input and output to the program, and ends as that did.
 
+pub mod document;
+pub mod metrics;
+pub mod sheet;
+mod table;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use contend_counters::{Sums, Tally};
+use contend_record::Target;
+use contend_record::counting::{self, Run, Step};
+use contend_record::pmu::Catalog;
+
+use super::estimate::input::cells;
+use crate::arguments::{number, seconds};
 use crate::ending::Ending;
-use crate::failure::Failure;
+use crate::failure::{Failure, OWN_FAILURE};
+use crate::json::Json;
+use crate::options::counting::{Counting, Estimating};
+use crate::terminal::{paragraph, to_stderr, to_stdout};
+use crate::text::printable;
+use document::Document;
 
 /// Count events, with error bars where they had to take turns
 #[derive(clap::Args)]
 #[command(after_help = "Example: contend stat -I 100 -e cycles,cache-misses -- ./app")]
-pub struct Arguments {}
+pub struct Arguments {
+    #[command(flatten)]
+    counting: Counting,
+    /// Also give the counts of each interval of this many milliseconds
+    #[arg(short = 'I', long, value_name = "MS", value_parser = milliseconds)]
+    interval: Option<Duration>,
+    /// Also give each thread's counts
+    #[arg(long)]
+    per_thread: bool,
+    /// Also count each software event and tracepoint without a break, to show the true error
+    #[arg(long, requires = "slots")]
+    verify: bool,
+    /// How long events count before they change [default: 10, and less at the start]
+    #[arg(long, value_name = "MS", value_parser = milliseconds)]
+    slice: Option<Duration>,
+    #[command(flatten)]
+    estimating: Estimating,
+    /// Stop counting after this long; the program goes on
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    duration: Option<Duration>,
+    /// Also write the result as JSON; - is standard output, with -p
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Also write the result as CSV; - is standard output, with -p
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// List the names of events, and count nothing
+    #[arg(long, exclusive = true)]
+    list: bool,
+    /// Count a running process, until it ends or Ctrl-C
+    #[arg(short, long, value_name = "PID", conflicts_with = "command", value_parser = clap::value_parser!(u32).range(1..=i32::MAX as i64))]
+    pid: Option<u32>,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present_any = ["pid", "list"])]
+    command: Vec<OsString>,
+}
 
-pub fn run(_: Arguments) -> Result<Ending, Failure> {
-    Err(Failure::Usage("not built yet".into()))
+fn milliseconds(text: &str) -> Result<Duration, &'static str> {
+    let milliseconds = number(text, "ms").filter(|milliseconds| (0.1..1e9).contains(milliseconds));
+    milliseconds
+        .map(|milliseconds| Duration::from_secs_f64(milliseconds / 1e3))
+        .ok_or("expected milliseconds, from 0.1 up, such as 100")
+}
+
+impl Arguments {
+    /// Fails now if a result cannot be written, rather than after a long run.
+    fn check_outputs(&self) -> Result<Json, Failure> {
+        let program = self.command.iter().map(AsRef::as_ref);
+        let mut taken: Vec<_> = self.estimating.inputs().chain(program.take(1)).collect();
+        sheet::refuse_overwriting("--json", self.json.as_deref(), &taken)?;
+        taken.extend(self.json.as_deref());
+        sheet::refuse_overwriting("--csv", self.csv.as_deref(), &taken)?;
+        let (json, csv) = (Json::new(self.json.as_deref(), &[])?, Json::new(self.csv.as_deref(), &[])?);
+        if self.pid.is_none() {
+            json.refuse_standard_output()?;
+            csv.refuse_standard_output()
+                .map_err(|_| Failure::Usage("--csv - would mix with the program's output; give a file name".into()))?;
+        }
+        Ok(json)
+    }
+}
+
+pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
+    if arguments.list {
+        to_stdout(&Catalog::host().names().iter().map(|name| printable(name) + "\n").collect::<String>());
+        return Ok(Ending::Code(0));
+    }
+    let json = arguments.check_outputs()?;
+    let Arguments {
+        counting, interval, per_thread, verify, slice, estimating, duration, csv, pid, mut command, ..
+    } = arguments;
+    let (mut options, estimator) =
+        (counting::Options { per_thread, verify, ..counting.resolve()? }, estimating.resolve(None, false)?);
+    if options.groups.is_empty() {
+        options.groups = counting::default_set(&Catalog::host()).map_err(|error| Failure::Library(error.into()))?;
+        options.is_default_set = true;
+    }
+    let subject = pid.map_or_else(|| command[0].to_string_lossy().into_owned(), |pid| format!("Process {pid}"));
+    let target =
+        pid.map_or_else(|| Target::Command { program: command.remove(0), arguments: command }, Target::Process);
+    let (mut facts, mut tally, mut ends) = (Vec::new(), Tally::new(estimator.clone(), []), Vec::new());
+    let counted =
+        counting::count(&Run { options: &options, target: &target, interval, slice, duration }, |step| match step {
+            Step::Began(described) => {
+                facts = described;
+                tally = Tally::new(estimator.clone(), facts.iter().map(|fact| fact.name.as_str()));
+            }
+            Step::Slice(slice) => tally.push(slice.cpu_time.as_f64(), &cells(&slice)),
+            Step::IntervalEnded(end) => {
+                let sums: Sums = tally.end_interval();
+                to_stderr(&table::interval(end, &document::counts(&facts, &sums), &facts, ends.is_empty()));
+                ends.push(end);
+            }
+        })?;
+    let (totals, intervals) = tally.finish();
+    let document = Document::new(
+        subject,
+        &facts,
+        &counted,
+        &totals,
+        ends.into_iter().zip(intervals),
+        (estimator.method, options.policy),
+    );
+    to_stderr(&table::totals(&document, &facts));
+    let ending = counted.status.map_or(Ending::Code(0), Ending::from);
+    match json.write(&document).and(csv.map_or(Ok(()), |path| sheet::write(&path, &document))) {
+        Ok(()) => Ok(ending),
+        Err(failure) => {
+            to_stderr(&paragraph("contend: ", &failure.to_string()));
+            Ok(if ending == Ending::Code(0) { Ending::Code(OWN_FAILURE) } else { ending })
+        }
+    }
 }
