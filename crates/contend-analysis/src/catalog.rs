@@ -1,8 +1,8 @@
 //! The recording's definitions, by id.
 
 use contend_trace::{
-    Block, BlockId, Datum, Definition, File, FileId, Label, LabelId, Location, LocationId, Machine, ModuleId, Pid,
-    RuntimeAddr, SourceFrame, StackId, Summary, counters, kernel, sampling, scope,
+    Block, BlockId, Datum, Definition, File, FileId, Label, LabelId, Location, LocationId, Machine, ModuleId, Nanos,
+    Pid, RuntimeAddr, SourceFrame, StackId, Summary, counters, kernel, sampling, scope,
 };
 use rustc_hash::FxHashMap;
 
@@ -30,7 +30,11 @@ pub struct Catalog {
     pub summary: Option<Summary>,
     pub labels: FxHashMap<LabelId, Label>,
     pub spans: FxHashMap<BlockId, LabelId>,
-    pub scope: Vec<scope::Fact>,
+    pub host: Option<String>,
+    pub rank: Option<u32>,
+    began: Option<Nanos>,
+    /// The part of the run before time zero.
+    pub skipped_time: Nanos,
     kernel_names: FxHashMap<kernel::NameId, String>,
     pub sampling: Vec<sampling::Fact>,
     pub counters: Vec<counters::Fact>,
@@ -62,7 +66,10 @@ impl Catalog {
             Definition::Summary(summary) => self.summary = Some(summary),
             Definition::Label(id, label) => _ = self.labels.insert(id, label),
             Definition::Span(id, label) => _ = self.spans.insert(id, label),
-            Definition::Scope(fact) => self.scope.push(fact),
+            Definition::Scope(scope::Fact::Host(host)) => self.host = Some(host),
+            Definition::Scope(scope::Fact::Rank(rank)) => self.rank = Some(rank),
+            Definition::Scope(scope::Fact::Began(time)) => self.began = Some(time),
+            Definition::Scope(scope::Fact::Skipped(length)) => self.skipped_time = length,
             Definition::Kernel(kernel::Fact::Name(id, name)) => _ = self.kernel_names.insert(id, name),
             Definition::Sampling(fact) => self.sampling.push(fact),
             Definition::Counters(fact) => self.counters.push(fact),
@@ -73,6 +80,10 @@ impl Catalog {
     /// Innermost first.
     pub fn stack(&self, id: StackId) -> &[LocationId] {
         self.stacks.get(&id).map_or(&[], |(locations, _)| locations)
+    }
+
+    pub fn stack_ids(&self) -> impl Iterator<Item = StackId> {
+        self.stacks.keys().copied()
     }
 
     pub fn is_complete(&self, id: StackId) -> bool {
@@ -90,6 +101,15 @@ impl Catalog {
     /// The file that a wait's object stands for.
     pub fn file(&self, object: u64) -> Option<&File> {
         self.files.get(&FileId(object as u32))
+    }
+
+    pub fn label_name(&self, id: LabelId) -> Option<&str> {
+        self.labels.get(&id).map(|label| label.name.as_str())
+    }
+
+    /// Time zero, counted from 1970 by the host's own clock.
+    pub fn origin(&self) -> Option<Nanos> {
+        Some(self.began? + self.skipped_time)
     }
 
     pub fn kernel_name(&self, id: kernel::NameId) -> Option<&str> {

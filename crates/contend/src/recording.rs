@@ -1,14 +1,16 @@
 //! Reads a recording, and analyses it.
 
+use std::collections::HashSet;
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use contend_analysis::query::{Filter, Focus, Member, Names, Query, Survey};
 use contend_analysis::{Analysis, Report};
 use contend_trace::{Damage, Item, ReadError, Reader};
 
 use crate::failure::Failure;
 
-fn unreadable(path: &Path, cause: impl Into<ReadError>) -> Failure {
+pub fn unreadable(path: &Path, cause: impl Into<ReadError>) -> Failure {
     Failure::Read { path: path.to_owned(), cause: cause.into() }
 }
 
@@ -29,11 +31,73 @@ pub fn read(
     Ok(reader.damage())
 }
 
+/// The first of two passes, for the names that a query needs from its start.
+fn survey(path: &Path, filter: &Filter) -> Result<Survey, Failure> {
+    if std::fs::metadata(path).is_ok_and(|file| !file.is_file() && !file.is_dir()) {
+        return Err(Failure::Usage(format!("{path:?} must be read twice, and is not a file; save it to one first")));
+    }
+    let (reader, mut survey) = (open(path)?, Survey::default());
+    for item in if filter.needs_thread_names() { reader } else { reader.definitions_only() } {
+        survey.take(item.map_err(|cause| unreadable(path, cause))?);
+    }
+    Ok(survey)
+}
+
+/// Prepares the second pass, which `pass` makes with the unbatched items.
+pub fn query<T>(
+    path: &Path,
+    filter: &Filter,
+    pass: impl FnOnce(Query<'_>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let survey = survey(path, filter)?;
+    pass(Query::new(filter, &survey, &Names::new(&survey.catalog)))
+}
+
+/// The report on the whole run, or on the parts that the program itself has marked.
 pub fn analyse(path: &Path) -> Result<Report, Failure> {
-    let mut analysis = Analysis::default();
-    let damage = read(path, false, |item| {
+    let (mut reader, mut analysis) = (open(path)?, Analysis::default());
+    for item in &mut reader {
+        let item = item.map_err(|cause| unreadable(path, cause))?;
+        if Focus::is_called_for(&item) {
+            return focus(path, &Filter::default()).map(Member::into_report);
+        }
         analysis.take(item);
-        Ok(())
-    })?;
-    Ok(analysis.finish(damage))
+    }
+    Ok(analysis.finish(reader.damage()))
+}
+
+pub fn focus(path: &Path, filter: &Filter) -> Result<Member, Failure> {
+    query(path, filter, |query| {
+        let mut focus = Focus::new(query);
+        let damage = read(path, true, |item| {
+            focus.take(item);
+            Ok(())
+        })?;
+        Ok(focus.finish(path.display().to_string(), damage))
+    })
+}
+
+/// A folder stands for the recordings in it, without the earlier ones that were moved aside. Each comes once.
+pub fn gather(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+    let mut all = Vec::new();
+    for path in paths {
+        let Ok(entries) = std::fs::read_dir(path) else {
+            all.push(path.clone());
+            continue;
+        };
+        let is_current = |file: &PathBuf| {
+            let is_hidden = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+            let has = |extension| file.extension().is_some_and(|own| own == extension);
+            file.is_file() && !is_hidden && !has("old") && (has("trace") || open(file).is_ok())
+        };
+        let mut found: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(is_current).collect();
+        if found.is_empty() {
+            return Err(Failure::Usage(format!("{path:?} is a directory with no recording in it")));
+        }
+        found.sort();
+        all.extend(found);
+    }
+    let mut known = HashSet::new();
+    all.retain(|path| known.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+    Ok(all)
 }

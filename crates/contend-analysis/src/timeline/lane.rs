@@ -68,6 +68,12 @@ impl Lane {
         times
     }
 
+    /// One of [`Lane::times`].
+    #[inline]
+    pub fn time(&self, state: State, now: Nanos) -> Nanos {
+        self.times.of(state) + if self.open.state == state { now - self.since() } else { Nanos::ZERO }
+    }
+
     /// Ends the open interval at `end`, and goes on in the same state.
     #[inline]
     pub(super) fn cut(&mut self, end: Nanos, present: &mut Present) {

@@ -191,6 +191,11 @@ impl Timeline {
         self.present.now
     }
 
+    /// Whether any context switch has been recorded so far.
+    pub fn has_switches(&self) -> bool {
+        self.has_switches
+    }
+
     /// Whether context switches are being recorded at this moment.
     pub fn is_tracking(&self) -> bool {
         self.has_switches && self.present.gap_start.is_none()
@@ -230,7 +235,13 @@ impl Timeline {
     /// The innermost task that the thread runs.
     #[inline]
     pub fn task_on(&self, tid: Tid) -> Option<&Task> {
-        Some(self.tasks.at(*self.threads.get(&tid)?.tasks.last()?))
+        self.task_of(self.threads.get(&tid)?)
+    }
+
+    /// The same, for a thread that has been looked up already.
+    #[inline]
+    pub fn task_of(&self, thread: &Thread) -> Option<&Task> {
+        Some(self.tasks.at(*thread.tasks.last()?))
     }
 
     /// Only while it lives. After that, see [`Change::TaskEnded`].

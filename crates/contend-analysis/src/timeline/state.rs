@@ -56,7 +56,7 @@ impl Times {
         self.0[state as usize] += length;
     }
 
-    pub(super) fn rebook(&mut self, from: State, to: State, length: Nanos) {
+    pub(crate) fn rebook(&mut self, from: State, to: State, length: Nanos) {
         self.0[from as usize] = self.of(from) - length;
         self.book(to, length);
     }

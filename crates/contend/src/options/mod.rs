@@ -3,6 +3,7 @@
 pub mod counting;
 pub mod filter;
 pub mod marks;
+pub mod placeholders;
 pub mod retention;
 pub mod sampling;
 pub mod tracepoints;
