@@ -13,7 +13,8 @@ macro_rules! kinds {
         impl Kind {
             #[inline(always)]
             pub fn from_number(number: u32) -> Option<Kind> {
-                [$(Kind::$name),*].get(number as usize).copied()
+                $(if number == Kind::$name as u32 { return Some(Kind::$name); })*
+                None
             }
         }
     };
@@ -79,6 +80,12 @@ impl MarkWord {
     #[inline(always)]
     pub fn kind(self) -> Option<Kind> {
         Kind::from_number(self.0 >> 15 & 31)
+    }
+
+    #[inline(always)]
+    pub fn is_span(self) -> bool {
+        let [begin, end] = [Kind::SpanBegin, Kind::SpanEnd].map(|kind| MarkWord::new(kind, 0, 0).0);
+        (begin..end + MAX_INDEX).contains(&self.0)
     }
 
     #[inline(always)]

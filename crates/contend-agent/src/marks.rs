@@ -5,12 +5,13 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use contend_abi::{CallEvent, CallRing, Kind, MarkWord, Record};
+use contend_abi::{CALL_CELLS, CallEvent, CallRing, Kind, MarkWord, Record};
 
 use crate::calls::MARGIN;
 use crate::{arch, clock, kernel, process, thread};
 
 const LONGEST_WAIT_NS: u64 = 100_000_000;
+const CELLS_AHEAD: usize = 64;
 
 #[inline(always)]
 fn has_room(ring: &CallRing) -> bool {
@@ -20,6 +21,8 @@ fn has_room(ring: &CallRing) -> bool {
 #[inline(always)]
 fn write<const PAIRS: usize>(ring: &CallRing, time: u64, word: u32, is_exit: bool, pairs: [[u64; 2]; PAIRS]) {
     let position = arch::fetch_add_own(&ring.head, 1 + PAIRS as u64);
+    // The recorder has the lines ahead in its cache, and the program's next atomic instruction would wait for them.
+    arch::prefetch_to_write(&ring.cells[(position as usize + CELLS_AHEAD) % CALL_CELLS]);
     ring.fill_with(position, CallEvent { time, function: word, is_exit, sp: 0 }, pairs);
 }
 

@@ -42,10 +42,12 @@ impl Nanos {
         Nanos(count * 1_000_000)
     }
 
+    #[inline]
     pub fn as_f64(self) -> f64 {
         self.0 as f64
     }
 
+    #[inline]
     pub fn times(self, factor: u64) -> Nanos {
         Nanos(self.0.saturating_mul(factor))
     }
@@ -54,12 +56,14 @@ impl Nanos {
 impl Add for Nanos {
     type Output = Nanos;
 
+    #[inline]
     fn add(self, other: Nanos) -> Nanos {
         Nanos(self.0.saturating_add(other.0))
     }
 }
 
 impl AddAssign for Nanos {
+    #[inline]
     fn add_assign(&mut self, other: Nanos) {
         *self = *self + other;
     }
@@ -68,6 +72,7 @@ impl AddAssign for Nanos {
 impl Sub for Nanos {
     type Output = Nanos;
 
+    #[inline]
     fn sub(self, other: Nanos) -> Nanos {
         Nanos(self.0.saturating_sub(other.0))
     }
@@ -80,6 +85,7 @@ impl Sum for Nanos {
 }
 
 impl RuntimeAddr {
+    #[inline]
     pub fn line(self) -> CacheLine {
         CacheLine(self.0 / CacheLine::BYTES)
     }

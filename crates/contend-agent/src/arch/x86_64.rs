@@ -101,6 +101,12 @@ pub fn fetch_add_own(word: &AtomicU64, mut amount: u64) -> u64 {
     amount
 }
 
+#[inline(always)]
+pub fn prefetch_to_write<T>(place: &T) {
+    // SAFETY: a hint, which processors that lack it ignore.
+    unsafe { asm!("prefetchw [{}]", in(reg) place, options(nostack, readonly, preserves_flags)) };
+}
+
 /// The stack that a `ucontext_t` was given, and its size.
 ///
 /// # Safety
@@ -271,7 +277,7 @@ macro_rules! call_stub {
                 "rdtsc; shl rdx, 32; or rdx, rax",
                 "mov ecx, 1; xadd [rsi + {head}], rcx",
                 "mov eax, ecx; and eax, {cells} - 1; shl eax, 4; add rsi, rax",
-                "mov [rsi], rdx",
+                "mov [rsi], rdx; prefetchw [rsi + 1024]",
                 "shr ecx, {lap_shift}; inc ecx; shl ecx, 24",
                 "mov eax, [rsp + 48]; lea ecx, [rcx + 2 * rax + {is_exit}]",
                 "lea rax, [rsp + 32]; shl rax, 32; or rax, rcx",

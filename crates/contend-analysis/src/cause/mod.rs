@@ -270,6 +270,6 @@ pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
     losses.extend(openmp::losses(evidence, &explained));
     let preemption = preemption::losses(evidence, &losses);
     losses.extend(preemption);
-    losses.extend(starvation::losses(evidence));
+    starvation::add_losses(evidence, &mut losses);
     losses
 }

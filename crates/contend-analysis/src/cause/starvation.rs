@@ -12,10 +12,24 @@ use crate::{Cause, Culprit, Place, StarvedTasks, duration};
 
 const MOST_VICTIMS: usize = 3;
 
-pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
+pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
     let mut all: Vec<_> = evidence.tally.tasks.starvations.iter().collect();
-    all.sort_by_key(|(offender, _)| **offender);
-    all.into_iter().map(|(offender, starvation)| loss(evidence, *offender, starvation)).collect()
+    all.sort_by(|a, b| b.1.by_thread.total().total_cmp(&a.1.by_thread.total()).then(a.0.cmp(b.0)));
+    for (offender, starvation) in all {
+        let mut loss = loss(evidence, *offender, starvation);
+        // A client in the same program waits for the starved tasks' answers, and so measures what the fix would gain.
+        let stuck: Vec<_> = starvation.by_thread.iter().map(|(tid, _)| evidence.thread_label(tid)).collect();
+        let is_symptom = |other: &Loss| {
+            other.cause == Cause::Network
+                && other.culprits.first().is_some_and(|peer| stuck.contains(&peer.thread))
+                && other.by_thread.total() < 4.0 * starvation.by_thread.total()
+        };
+        if let Some(client) = losses.iter().position(is_symptom).map(|index| losses.remove(index)) {
+            loss.detail("holds up", client.site.place.to_string());
+            (loss.by_thread, loss.spread, loss.gain, loss.relief) = (client.by_thread, client.spread, client.gain, client.relief);
+        }
+        losses.push(loss);
+    }
 }
 
 fn loss(evidence: &Evidence<'_>, (label, blocks): Offender, starvation: &Starvation) -> Loss {

@@ -8,7 +8,7 @@ const INERT_PASSES: f64 = 1e9;
 const POLLS: f64 = 5e6;
 
 pub fn measure(bench: &Bench) -> Result<(), Failure> {
-    if !["marker", "span", "tokio poll"].iter().any(|name| bench.wants(name)) {
+    if !["marker with two integers", "span", "inert marker", "tokio poll"].iter().any(|name| bench.wants(name)) {
         return Ok(());
     }
     heading("Peer");

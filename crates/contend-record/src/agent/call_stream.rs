@@ -147,8 +147,14 @@ impl<'a> CallStream<'a> {
                 (around.scene.clock, self.head.min(self.batch_start + BATCH), self.position);
             while let Some(event) = self.ring.read(position).filter(|_| position < end) {
                 let (time, Steps { open, batch, .. }) = (clock.of_ticks(event.time), &mut self.steps);
-                if event.function & MARK != 0 {
-                    let word = MarkWord(event.function);
+                let word = MarkWord(event.function);
+                if word.is_span() {
+                    match around.schedulers.labels.span(word.index()) {
+                        Some(block) if event.is_exit => open.exit(block.0, ANY_SP, time, batch),
+                        Some(block) => open.enter(block.0, ANY_SP, time, batch),
+                        None => {}
+                    }
+                } else if event.function & MARK != 0 {
                     if event.time > bound && word.kind().is_some_and(schedulers::depends_on_other_threads) {
                         self.position = position;
                         return Some(event.time);
@@ -202,12 +208,8 @@ impl<'a> CallStream<'a> {
             Kind::Start => return control(Mark::Start),
             Kind::Stop => return control(Mark::Stop),
             Kind::Snapshot => return control(Mark::Snapshot),
-            Kind::SpanBegin | Kind::SpanEnd | Kind::Function => {
-                let block = match kind {
-                    Kind::Function => around.probes.instrumented(self.runner.image, a, around.scene),
-                    _ => around.schedulers.labels.span(label.0),
-                };
-                return match block {
+            Kind::Function => {
+                return match around.probes.instrumented(self.runner.image, a, around.scene) {
                     Some(block) if event.is_exit => steps.open.exit(block.0, ANY_SP, time, &mut steps.batch),
                     Some(block) => steps.open.enter(block.0, ANY_SP, time, &mut steps.batch),
                     None => {}

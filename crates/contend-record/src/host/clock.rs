@@ -93,14 +93,14 @@ impl Clock {
 
     #[inline]
     fn scale(&self, ticks: i64) -> i64 {
-        ((i128::from(ticks) * i128::from(self.rate)) >> 32) as i64
+        // The high half of a product comes free, and shifting the whole of it does not.
+        ((i128::from(ticks << 4) * i128::from(self.rate << 28)) >> 64) as i64
     }
 
     #[inline]
     pub fn of_ticks(&self, ticks: u64) -> Nanos {
-        self.of_kernel(
-            self.latest.kernel.saturating_add_signed(self.scale(ticks.wrapping_sub(self.latest.ticks) as i64)),
-        )
+        let latest = self.latest.kernel.wrapping_sub(self.origin) as i64;
+        Nanos(latest.wrapping_add(self.scale(ticks.wrapping_sub(self.latest.ticks) as i64)).max(0) as u64)
     }
 
     pub fn length(&self, ticks: u64) -> Nanos {
