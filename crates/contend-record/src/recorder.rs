@@ -40,6 +40,7 @@ pub struct Recorder<'a> {
     scene: Scene,
     kernel: Option<KernelStream>,
     agent: Option<(Session<'a>, Agents<'a>, Experimenter<'a>)>,
+    pub counters: crate::counting::Counters,
     probes: Probes,
     heat: Heat,
     watcher: Watcher,
@@ -113,6 +114,7 @@ impl<'a> Recorder<'a> {
             agent: session
                 .map(|session| (session, Agents::new(session, root), Experimenter::new(session, options.solo))),
             probes: Probes::new(&options.probes),
+            counters: Default::default(),
             own_time: clock::own_cpu_time(),
             heat,
             watcher,
@@ -209,6 +211,7 @@ impl<'a> Recorder<'a> {
         }
         scene.data.settle(&scene.program, &mut scene.unwind_cache, &mut scene.sink);
         scene.program.forget(previous - ROUND.times(2), &mut scene.sink);
+        self.counters.turn(scene.now, is_last, &mut scene.sink);
         // A thread can be preempted between reading its clock and publishing its record.
         scene.sink.advance(previous - ROUND);
         if scene.now > self.last_flush + FLUSH_EVERY {

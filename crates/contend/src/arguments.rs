@@ -41,6 +41,7 @@ pub enum Command {
     Stat(commands::stat::Arguments),
     Estimate(commands::estimate::Arguments),
     Doctor(commands::doctor::Arguments),
+    Header(commands::header::Arguments),
     #[command(hide = true)]
     DemoProgram,
 }

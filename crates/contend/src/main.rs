@@ -49,6 +49,7 @@ fn main() {
         Command::Stat(arguments) => commands::stat::run(arguments),
         Command::Estimate(arguments) => commands::estimate::run(arguments),
         Command::Doctor(doctor) => commands::doctor::run(doctor),
+        Command::Header(arguments) => Ok(commands::header::run(arguments)),
         Command::DemoProgram => {
             demo_program::run();
             Ok(Ending::Code(0))

@@ -6,6 +6,7 @@ pub mod doctor;
 pub mod estimate;
 pub mod events;
 pub mod export;
+pub mod header;
 pub mod import;
 pub mod report;
 pub mod requests;
