@@ -75,6 +75,8 @@ pub struct Exit {
     pub words: u8,
     /// It leads back to the path's start.
     pub loops: bool,
+    /// It loops, and each pass does the same until another thread writes.
+    pub spins: bool,
 }
 
 impl Note {

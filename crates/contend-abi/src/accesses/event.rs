@@ -4,7 +4,8 @@
 
 use core::ops::Range;
 
-use crate::STACK_WORDS;
+/// The most of a stack that an event carries.
+pub const LONGEST_STACK: usize = 1016;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StreamId(pub u32);
@@ -44,11 +45,16 @@ pub enum Event<'a> {
         after: Option<Moment>,
         stack: Range<u64>,
     },
+    /// The thread may use only some of the cores, and is on this one.
     Moved {
         core: u32,
     },
     Named {
         name: [u8; 16],
+    },
+    /// Comes before the `Release` that starts a thread.
+    Spawn {
+        caller: Caller<'a>,
     },
     /// Lets another thread go on: a new thread or process, a futex wake, an exec or an exit.
     Release,
@@ -102,10 +108,14 @@ const ALLOCATE: u64 = 9;
 const FREE: u64 = 10;
 const MAP: u64 = 11;
 const UNMAP: u64 = 12;
+const SPAWN: u64 = 13;
 
 const fn header(kind: u64, length: usize, shape: u64, number: u32) -> u64 {
     1 << 63 | kind << 56 | (length as u64) << 46 | shape << 32 | number as u64
 }
+
+/// Heads the address that is freed.
+pub const FREE_HEADER: u64 = header(FREE, 2, 0, 0);
 
 /// Heads the first address of each of two operands, and the first operand's address after the last element.
 pub const fn repeat_header(block: u32, element_bytes: usize) -> u64 {
@@ -168,6 +178,7 @@ impl<'a> Event<'a> {
             }
             (MOVED, []) => Event::Moved { core: number },
             (NAMED, &[low, high]) => Event::Named { name: (u128::from(high) << 64 | u128::from(low)).to_le_bytes() },
+            (SPAWN, &[ip, sp, fp, ref stack @ ..]) => Event::Spawn { caller: Caller { ip, sp, fp, stack } },
             (RELEASE, []) => Event::Release,
             (SLEEP, []) => Event::Sleep,
             (RESUME, &[after]) => Event::Resume { after: Moment::unpack(after) },
@@ -199,7 +210,7 @@ impl<'a> Event<'a> {
     #[inline]
     pub fn encode(&self, mut put: impl FnMut(u64)) {
         let mut write = |kind, number, fields: &[u64], stack: &[u64]| {
-            let stack = &stack[..stack.len().min(STACK_WORDS)];
+            let stack = &stack[..stack.len().min(LONGEST_STACK)];
             put(header(kind, 1 + fields.len() + stack.len(), 0, number));
             fields.iter().chain(stack).for_each(|&word| put(word));
         };
@@ -212,6 +223,7 @@ impl<'a> Event<'a> {
                 let name = u128::from_le_bytes(name);
                 write(NAMED, 0, &[name as u64, (name >> 64) as u64], &[]);
             }
+            Event::Spawn { caller: Caller { ip, sp, fp, stack } } => write(SPAWN, 0, &[ip, sp, fp], stack),
             Event::Release => write(RELEASE, 0, &[], &[]),
             Event::Sleep => write(SLEEP, 0, &[], &[]),
             Event::Resume { after } => write(RESUME, 0, &[Moment::pack(after)], &[]),
@@ -241,6 +253,7 @@ mod tests {
             Event::Start { core: 255, after, stack: 7..9 },
             Event::Moved { core: 3 },
             Event::Named { name: *b"sixteen letters!" },
+            Event::Spawn { caller },
             Event::Release,
             Event::Sleep,
             Event::Resume { after: None },

@@ -8,7 +8,9 @@ mod notes;
 mod records;
 mod segment;
 
-pub use event::{Caller, Event, Indices, Lanes, Moment, StreamId, lanes_header, repeat_header};
+pub use event::{
+    Caller, Event, FREE_HEADER, Indices, LONGEST_STACK, Lanes, Moment, StreamId, lanes_header, repeat_header,
+};
 pub use notes::{LONGEST_NOTE, NoteRing};
 pub use records::{LONGEST_RECORD, RecordRing};
 pub use segment::{Header, MAX_CORES, MAX_SLOTS, Segment, Slot};

@@ -12,7 +12,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 const WORDS: u64 = 64 * 1024;
 const STRETCH: u64 = 4 * 1024;
 /// A record that starts within a stretch may run this far past its end.
-pub const LONGEST_RECORD: u64 = 512;
+pub const LONGEST_RECORD: u64 = 1024;
 
 #[repr(C, align(128))]
 struct Apart<T>(T);
@@ -54,11 +54,6 @@ impl RecordRing {
             self.head.0.store(head, Release);
         }
         (head + STRETCH + LONGEST_RECORD <= self.tail.0.load(Acquire).wrapping_add(WORDS)).then(|| self.stretch(head))
-    }
-
-    /// A stretch for a thread to which nobody listens.
-    pub fn scrap_stretch(&self) -> Range<*mut u64> {
-        self.stretch(0)
     }
 
     fn stretch(&self, position: u64) -> Range<*mut u64> {

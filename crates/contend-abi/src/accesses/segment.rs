@@ -26,6 +26,8 @@ pub struct Header {
     pub lifeline: Lifeline,
     /// A futex on which the recorder sleeps while it is zero.
     pub doorbell: AtomicU32,
+    /// How many threads wait for room.
+    pub writers_asleep: AtomicU32,
     /// Changes while the recorder is at work.
     pub heartbeat: AtomicU32,
     /// Raised after each note is written. A note's order is the value from before it was begun.
@@ -37,6 +39,8 @@ pub struct Header {
     pub slots_used: AtomicU32,
     /// Threads that found no free slot.
     pub threads_missed: AtomicU32,
+    /// Where the search for the next thread's core starts.
+    pub next_core: AtomicU32,
     pub threads_on_core: [AtomicU32; MAX_CORES],
     /// The last release of each futex or process, by hash.
     pub releases: [[AtomicU64; 2]; 4096],

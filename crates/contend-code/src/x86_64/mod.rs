@@ -26,3 +26,11 @@ pub use module::Body;
 pub use registers::Registers;
 pub use spin::Spin;
 pub use tick::{Detour, Target, Tick};
+
+/// The decoder and the relocator, for code that moves whole programs.
+pub mod relocation {
+    pub use super::listing::decoder;
+    pub use super::op::{Flow, Op, number};
+    pub use super::registers::constant_step;
+    pub use super::relocate::{Condition, Label, Place, Stub, displacement};
+}

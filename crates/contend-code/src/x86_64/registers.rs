@@ -114,7 +114,7 @@ impl Known {
 }
 
 /// The whole register that `op` adds a constant to, and the constant.
-fn constant_step(op: &Op) -> Option<(usize, u64)> {
+pub fn constant_step(op: &Op) -> Option<(usize, u64)> {
     let instruction = &op.instruction;
     if op.mnemonic() == Mnemonic::Push || (op.mnemonic() == Mnemonic::Pop && op.register(0) != Some(RSP)) {
         return Some((RSP, instruction.stack_pointer_increment() as u64));

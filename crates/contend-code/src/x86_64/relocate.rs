@@ -31,6 +31,7 @@ pub enum Place {
 pub struct Condition(u8);
 
 impl Condition {
+    pub const NOT_EQUAL: Self = Self(0x5);
     pub const LESS_OR_EQUAL: Self = Self(0xe);
 
     pub fn of(instruction: &Instruction) -> Self {
@@ -201,7 +202,8 @@ impl Stub {
         callees
     }
 
-    fn relative(&mut self, opcode: &[u8], target: Place) {
+    /// An instruction that ends in a displacement to `target`.
+    pub fn relative(&mut self, opcode: &[u8], target: Place) {
         self.raw(opcode);
         let field = self.bytes.len();
         self.raw(&[0; 4]);

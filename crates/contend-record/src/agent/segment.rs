@@ -1,12 +1,8 @@
 //! The shared memory of one recording.
-//!
-//! It is a System V segment, marked for removal at once. So it needs no descriptor, path or room in `/dev/shm`, it
-//! reaches into PID and mount namespaces, only its owner can attach, and it vanishes with its last user.
 
 #![allow(unsafe_code)]
 
 use std::io;
-use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use contend_abi::{MAX_THREADS, Session};
@@ -17,10 +13,10 @@ use rustix::process::{Resource, getrlimit};
 use crate::Options;
 use crate::host::clock::Clock;
 use crate::host::read_setting;
+use crate::translation::shared_memory::{self, SharedMemory};
 
 pub struct Segment {
-    id: i32,
-    base: *mut libc::c_void,
+    memory: SharedMemory,
     pub capacity: usize,
     has_call_rings: bool,
 }
@@ -46,39 +42,15 @@ impl Segment {
     }
 
     fn with_capacity(capacity: usize, has_call_rings: bool) -> io::Result<Segment> {
-        let bytes = Session::bytes(capacity, has_call_rings);
-        // SAFETY: makes and maps a new segment, and sets up a mutex in room that is reserved for one.
-        unsafe {
-            let id = libc::shmget(libc::IPC_PRIVATE, bytes, libc::IPC_CREAT | libc::SHM_NORESERVE | 0o600);
-            if id < 0 {
-                return Err(io::Error::last_os_error());
-            }
-            let (base, failure) = (libc::shmat(id, null_mut(), 0), io::Error::last_os_error());
-            libc::shmctl(id, libc::IPC_RMID, null_mut());
-            if base as isize == -1 {
-                return Err(failure);
-            }
-            libc::madvise(base, bytes, libc::MADV_DONTFORK);
-            libc::madvise(base, bytes, libc::MADV_DONTDUMP);
-            libc::madvise(base, bytes, libc::MADV_NOHUGEPAGE);
-            let segment = Segment { id, base, capacity, has_call_rings };
-            let mut attributes = std::mem::zeroed();
-            libc::pthread_mutexattr_init(&mut attributes);
-            libc::pthread_mutexattr_setpshared(&mut attributes, libc::PTHREAD_PROCESS_SHARED);
-            libc::pthread_mutexattr_setrobust(&mut attributes, libc::PTHREAD_MUTEX_ROBUST);
-            libc::pthread_mutex_init(segment.lifeline(), &attributes);
-            libc::pthread_mutex_lock(segment.lifeline());
-            Ok(segment)
-        }
-    }
-
-    fn lifeline(&self) -> *mut libc::pthread_mutex_t {
-        self.session().header().lifeline.as_ptr().cast_mut().cast()
+        let memory = SharedMemory::create(Session::bytes(capacity, has_call_rings))?;
+        let segment = Segment { memory, capacity, has_call_rings };
+        shared_memory::hold(&segment.session().header().lifeline);
+        Ok(segment)
     }
 
     pub fn session(&self) -> Session<'_> {
         // SAFETY: the mapping has this size, and lasts as long as `self`.
-        unsafe { Session::at(self.base.cast(), self.capacity, self.has_call_rings) }
+        unsafe { Session::at(self.memory.base(), self.capacity, self.has_call_rings) }
     }
 
     /// Fills in the header, and returns the value of the session variable.
@@ -100,13 +72,12 @@ impl Segment {
         header.ticks_per_microsecond.store(clock.ticks_in(Nanos::micros(1)), Relaxed);
         let nonce = fastrand::u64(1..);
         header.nonce.store(nonce, Release);
-        Some(format!("{}:{nonce}:{}", self.id, seccomp_depth("self")))
+        Some(format!("{}:{nonce}:{}", self.memory.id(), seccomp_depth("self")))
     }
 
     /// Tells the agents that nobody is listening any more.
     pub fn close(&self) {
-        // SAFETY: a robust mutex refuses an unlock by a thread that does not hold it.
-        unsafe { libc::pthread_mutex_unlock(self.lifeline()) };
+        shared_memory::let_go(&self.session().header().lifeline);
     }
 }
 
@@ -123,7 +94,5 @@ pub fn seccomp_depth(pid: impl std::fmt::Display) -> u64 {
 impl Drop for Segment {
     fn drop(&mut self) {
         self.close();
-        // SAFETY: no `Session` outlives `self`.
-        unsafe { libc::shmdt(self.base) };
     }
 }

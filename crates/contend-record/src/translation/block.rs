@@ -28,6 +28,8 @@ pub struct Block {
     pub pauses: bool,
     /// It ends by jumping to its own start.
     pub loops: bool,
+    /// It loops, and each pass does the same until another thread writes.
+    pub spins: bool,
     /// None for generated code.
     pub mapping: Option<Arc<CodeMapping>>,
 }
@@ -85,6 +87,7 @@ impl Blocks {
             instructions,
             pauses: steps.iter().any(|step| step.pauses),
             loops: exit.loops,
+            spins: exit.spins,
             mapping: mapping.clone(),
         })
     }

@@ -19,7 +19,9 @@ pub use notices::Notice;
 pub use stream::Stream;
 
 use contend_trace::{Nanos, Pid};
+use contend_translate::handover::Invitation;
 
+use crate::launch::launch_translated;
 use crate::{Error, subject};
 use memory::Memory;
 use notices::Notices;
@@ -50,6 +52,9 @@ pub struct Translation {
 
 impl Translation {
     pub fn new(options: &Options) -> Result<Translation, Error> {
+        if !contend_translate::IS_SUPPORTED {
+            return Err(Error::Setup("cache emulation runs only on x86-64 so far".into()));
+        }
         let memory = Arc::new(Memory::create()?);
         let header = memory.segment().header;
         header.cores.store(options.cores.clamp(1, MAX_CORES as u32), Relaxed);
@@ -65,8 +70,10 @@ impl Translation {
         Ok(child)
     }
 
-    fn spawn(&self, _program: &OsStr, _arguments: &[OsString]) -> Result<Child, Error> {
-        Err(Error::Setup(format!("the translator cannot load programs yet (segment {})", self.memory.id())))
+    fn spawn(&mut self, program: &OsStr, arguments: &[OsString]) -> Result<Child, Error> {
+        let nonce = self.memory.segment().header.nonce.load(Relaxed);
+        let invitation = Invitation { segment: self.memory.id(), nonce, ..Invitation::default() };
+        launch_translated(program, arguments, invitation, |line| self.notices.add(Notice::Unobserved(line)))
     }
 
     /// What is new apart from the threads' records. Threads stop waiting for a recorder that never calls this.

@@ -44,6 +44,7 @@ pub struct Notices {
     mappings: FxHashMap<u32, Arc<CodeMapping>>,
     /// For each process, what tells its streams that an exec has ended them.
     replaced: FxHashMap<Pid, Arc<AtomicBool>>,
+    own: Vec<Notice>,
     told_of_missed: bool,
     told_of_abandonment: bool,
 }
@@ -59,9 +60,14 @@ impl Notices {
             early: Vec::new(),
             mappings: FxHashMap::default(),
             replaced: FxHashMap::default(),
+            own: Vec::new(),
             told_of_missed: false,
             told_of_abandonment: false,
         }
+    }
+
+    pub fn add(&mut self, notice: Notice) {
+        self.own.push(notice);
     }
 
     pub fn poll(&mut self) -> Vec<Notice> {
@@ -90,7 +96,7 @@ impl Notices {
         if segment.header.abandoned.load(Relaxed) != 0 && !std::mem::replace(&mut self.told_of_abandonment, true) {
             lines.push("The end of the run: Contend stood still for so long that the program went on alone.".into());
         }
-        lines.into_iter().map(Notice::Unobserved).collect()
+        self.own.drain(..).chain(lines.into_iter().map(Notice::Unobserved)).collect()
     }
 
     fn take(&mut self, note: Note) -> Option<Notice> {
