@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// The amounts of observation in a sweep, as shares of the greatest.
 const LEVELS: [f64; 5] = [0.0, 0.25, 0.5, 0.75, 1.0];
+const MOST_POINTS: usize = 200;
 const LEAST_PASSES: usize = 3;
 /// A trial this many typical residuals off the line met something else, such as another process.
 const OUTLIER: f64 = 5.0;
@@ -30,6 +31,21 @@ pub struct Fit {
     pub outliers: usize,
 }
 
+/// A trial's time beyond its pass's intercept, so that the fitted line goes through zero.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub events: f64,
+    pub added_ns: f64,
+    pub is_outlier: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sweep {
+    pub fit: Fit,
+    /// The first trials.
+    pub points: Vec<Point>,
+}
+
 /// How long `work` takes, in nanoseconds.
 pub fn time(work: impl FnOnce()) -> f64 {
     let start = Instant::now();
@@ -44,14 +60,14 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 }
 
 /// Runs passes over the levels, each in a new order, for about this long.
-pub fn sweep(length: Duration, mut trial: impl FnMut(f64) -> Option<Trial>) -> Option<Fit> {
+pub fn sweep(length: Duration, mut trial: impl FnMut(f64) -> Option<Trial>) -> Option<Sweep> {
     let (start, mut passes, mut levels) = (Instant::now(), Vec::new(), LEVELS);
     trial(1.0)?;
     while passes.len() < LEAST_PASSES || start.elapsed() < length {
         fastrand::shuffle(&mut levels);
         passes.push(levels.iter().map(|&level| trial(level)).collect::<Option<Vec<_>>>()?);
     }
-    Fit::of(&passes)
+    Sweep::of(&passes)
 }
 
 /// The same, for `steps` steps of which some are observed. `run` times so many steps, observed or not.
@@ -59,7 +75,7 @@ pub fn sweep_steps(
     length: Duration,
     (steps, events_per_step): (u32, f64),
     mut run: impl FnMut(u32, bool) -> Option<f64>,
-) -> Option<Fit> {
+) -> Option<Sweep> {
     sweep(length, |level| {
         let observed = (level * f64::from(steps)) as u32;
         let nanoseconds = run(observed, true)? + run(steps - observed, false)?;
@@ -67,9 +83,9 @@ pub fn sweep_steps(
     })
 }
 
-impl Fit {
+impl Sweep {
     /// Least squares with one slope, and an intercept for each pass, since the machine's speed drifts.
-    pub fn of(passes: &[Vec<Trial>]) -> Option<Fit> {
+    pub fn of(passes: &[Vec<Trial>]) -> Option<Sweep> {
         let slopes = |pass: &[Trial]| {
             let pairs = pass.iter().flat_map(|a| pass.iter().map(move |b| (a, b))).filter(|(a, b)| a.events < b.events);
             pairs.map(|(a, b)| (b.nanoseconds - a.nanoseconds) / (b.events - a.events)).collect::<Vec<_>>()
@@ -81,12 +97,13 @@ impl Fit {
             pass.iter().map(|trial| (rest(trial) - base).abs()).collect::<Vec<_>>()
         };
         let typical = median(passes.iter().flat_map(|pass| residuals(pass)).filter(|residual| *residual > 0.0));
-        let (mut xx, mut xy, mut yy, mut trials) = (0.0, 0.0, 0.0, 0);
+        let (mut xx, mut xy, mut yy, mut trials, mut centred) = (0.0, 0.0, 0.0, 0, Vec::new());
         for pass in passes {
             let is_calm = |(_, residual): &(&Trial, f64)| *residual <= OUTLIER * typical.unwrap_or(0.0);
             let kept: Vec<_> = pass.iter().zip(residuals(pass)).filter(is_calm).map(|(trial, _)| trial).collect();
             let mean = |of: fn(&Trial) -> f64| kept.iter().map(|trial| of(trial)).sum::<f64>() / kept.len() as f64;
             let (events, nanoseconds) = (mean(|trial| trial.events), mean(|trial| trial.nanoseconds));
+            centred.extend(pass.iter().zip(residuals(pass)).map(|one| (one.0, events, nanoseconds, !is_calm(&one))));
             for (x, y) in kept.iter().map(|trial| (trial.events - events, trial.nanoseconds - nanoseconds)) {
                 (xx, xy, yy, trials) = (xx + x * x, xy + x * y, yy + y * y, trials + 1);
             }
@@ -97,12 +114,21 @@ impl Fit {
         let margin = (1.96 + 2.4 / freedom + 3.0 / (freedom * freedom)) * (unexplained / freedom / xx).sqrt();
         let r_squared = if yy > 0.0 { 1.0 - unexplained / yy } else { 0.0 };
         let outliers = passes.iter().map(Vec::len).sum::<usize>() - trials;
-        Some(Fit { cost_ns, low_ns: cost_ns - margin, high_ns: cost_ns + margin, r_squared, trials, outliers })
+        let point = |(trial, events, nanoseconds, is_outlier): (&Trial, f64, f64, bool)| Point {
+            events: trial.events,
+            added_ns: trial.nanoseconds - nanoseconds + cost_ns * events,
+            is_outlier,
+        };
+        let fit = Fit { cost_ns, low_ns: cost_ns - margin, high_ns: cost_ns + margin, r_squared, trials, outliers };
+        Some(Sweep { fit, points: centred.into_iter().take(MOST_POINTS).map(point).collect() })
     }
+}
 
-    /// Whether the interval is within this share of the cost.
-    pub fn is_within(&self, share: f64) -> bool {
-        self.cost_ns > 0.0 && self.high_ns - self.cost_ns <= share * self.cost_ns
+impl Fit {
+    /// With a wider interval, a typical figure is the better guess.
+    pub fn is_usable(&self) -> bool {
+        const DEAREST: f64 = 1e8;
+        (f64::MIN_POSITIVE..DEAREST).contains(&self.cost_ns) && self.high_ns < 1.5 * self.cost_ns
     }
 }
 
@@ -126,15 +152,15 @@ mod tests {
     #[test]
     fn the_interval_holds_the_cost_through_drift_and_disturbances() {
         let mut random = fastrand::Rng::with_seed(4);
-        let fits: Vec<_> = (0..200).map(|_| Fit::of(&passes(17e3, &mut random)).unwrap()).collect();
+        let fits: Vec<_> = (0..200).map(|_| Sweep::of(&passes(17e3, &mut random)).unwrap().fit).collect();
         let held = fits.iter().filter(|fit| (fit.low_ns..fit.high_ns).contains(&17e3)).count();
         assert!((176..200).contains(&held), "{held} of 200");
-        assert!(fits.iter().filter(|fit| fit.is_within(0.05) && fit.r_squared > 0.98).count() > 170);
+        assert!(fits.iter().filter(|fit| fit.high_ns < 18e3 && fit.r_squared > 0.98).count() > 170);
     }
 
     #[test]
     fn a_cost_below_the_noise_is_not_trusted() {
-        assert!(!Fit::of(&passes(1.0, &mut fastrand::Rng::with_seed(4))).unwrap().is_within(0.5));
-        assert_eq!(Fit::of(&[vec![Trial { events: 0.0, nanoseconds: 1.0 }; 9]]), None);
+        assert!(!Sweep::of(&passes(1.0, &mut fastrand::Rng::with_seed(4))).unwrap().fit.is_usable());
+        assert_eq!(Sweep::of(&[vec![Trial { events: 0.0, nanoseconds: 1.0 }; 9]]), None);
     }
 }

@@ -10,7 +10,7 @@ use contend_trace::sampling::Observation;
 use perf_event_open_sys::bindings as sys;
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 
-use super::fit::{self, Fit, Trial};
+use super::fit::{self, Sweep, Trial};
 use super::workloads::{self, Chase, Mixed};
 use crate::perf::record::{self, Header};
 use crate::perf::{Attributes, Event, Kind, Refusal, Request, Ring};
@@ -32,7 +32,7 @@ const RING_PAGES: usize = 64;
 const ROUND_TRIPS: u32 = 60;
 
 /// Sweeps for about `length`. Fails with the reason.
-pub fn measure(observation: Observation, length: Duration) -> Result<Fit, String> {
+pub fn measure(observation: Observation, length: Duration) -> Result<Sweep, String> {
     on_own_thread(|| {
         let fit = match observation {
             Observation::Switch => switches(length, None, &[Kind::Tracker, Kind::Faults]),
@@ -109,7 +109,7 @@ impl Rig {
 /// A period that nothing here reaches.
 pub(super) const NEVER: u64 = 1 << 30;
 
-fn samples(length: Duration, observation: Observation, request: &Request) -> io::Result<Option<Fit>> {
+fn samples(length: Duration, observation: Observation, request: &Request) -> io::Result<Option<Sweep>> {
     const FAULTS: usize = 120;
     let (mixed, mut chase) = (Mixed::new(), None);
     // As many samples as the ring holds, or as leave the work most of the time.
@@ -144,7 +144,7 @@ fn open_all(kinds: &[Kind]) -> io::Result<Vec<(Event, Ring)>> {
 }
 
 /// Passes a byte to an unobserved thread on the same CPU and back: one switch out, and one in.
-fn switches(length: Duration, always: Option<Kind>, varied: &[Kind]) -> io::Result<Option<Fit>> {
+fn switches(length: Duration, always: Option<Kind>, varied: &[Kind]) -> io::Result<Option<Sweep>> {
     let ((mut far_in, mut out), (mut back, mut far_out)) = (io::pipe()?, io::pipe()?);
     let echo = std::thread::Builder::new()
         .spawn(move || while far_in.read_exact(&mut [0]).and_then(|()| far_out.write_all(&[0])).is_ok() {})?;
@@ -161,7 +161,7 @@ fn switches(length: Duration, always: Option<Kind>, varied: &[Kind]) -> io::Resu
     Ok(fit)
 }
 
-fn watchpoint(length: Duration) -> io::Result<Option<Fit>> {
+fn watchpoint(length: Duration) -> io::Result<Option<Sweep>> {
     let words = [AtomicU64::new(0), AtomicU64::new(0)];
     let mut rig = Rig::new(&Kind::Watch(words[1].as_ptr() as u64).attributes().into(), 1, RING_PAGES)?;
     Ok(fit::sweep_steps(length, (32, 1.0), |writes, is_observed| {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use contend_trace::Definition;
 use contend_trace::sampling::{Cost, Fact, Observation};
 
-pub use fit::Fit;
+pub use fit::{Fit, Point, Sweep};
 pub use kernel::{KERNEL_OBSERVATIONS, measure};
 pub use store::Store;
 
@@ -33,13 +33,11 @@ const TYPICAL: [(Observation, f64); 14] = [
     (Observation::CallEvent, 11.0),
     (Observation::Marker, 20.0),
 ];
-/// A measurement with a wider interval than this is worse than the typical figure.
-const USABLE: f64 = 0.5;
 /// What differs most from one machine to the next, and so is measured before the first recording.
 const FIRST: [Observation; 2] = [Observation::ClockSample, Observation::SwitchWhileSampling];
 const FIRST_SWEEP: Duration = Duration::from_millis(10);
-/// A sampler that the user chose dominates the prediction, so its cost must be known this well.
-const CLOSE: f64 = 0.04;
+/// A sampler that the user chose dominates the prediction, so its cost must rest on this many trials.
+const THOROUGH: usize = 40;
 const CLOSE_SWEEP: Duration = Duration::from_millis(120);
 
 /// What has been measured. `None` was tried in vain.
@@ -51,7 +49,7 @@ impl Costs {
     pub(crate) fn for_recording(chosen: Option<Observation>) -> Costs {
         let store = Store::of_this_machine();
         let mut costs = store.as_ref().map(Store::read).unwrap_or_default();
-        let is_rough = |chosen: &Observation| !costs.fit(*chosen).is_some_and(|fit| fit.is_within(CLOSE));
+        let is_rough = |chosen: &Observation| costs.fit(*chosen).is_none_or(|fit| fit.trials + fit.outliers < THOROUGH);
         let mut wanted: BTreeMap<_, _> = FIRST
             .into_iter()
             // With nowhere to keep them, every run would be a first run.
@@ -60,7 +58,7 @@ impl Costs {
             .collect();
         wanted.extend(chosen.filter(is_rough).map(|chosen| (chosen, CLOSE_SWEEP)));
         for (&observation, &length) in &wanted {
-            costs.learn(observation, measure(observation, length).ok());
+            costs.learn(observation, measure(observation, length).ok().map(|sweep| sweep.fit));
         }
         if let Some(store) = store.filter(|_| !wanted.is_empty()) {
             _ = store.write(&costs);
@@ -71,12 +69,11 @@ impl Costs {
     /// A measurement that is too rough to use leaves an earlier one standing.
     pub fn learn(&mut self, observation: Observation, fit: Option<Fit>) {
         let earlier = self.0.entry(observation).or_default();
-        *earlier = fit.filter(|fit| fit.is_within(USABLE)).or(*earlier);
+        *earlier = fit.filter(Fit::is_usable).or(*earlier);
     }
 
     fn fit(&self, observation: Observation) -> Option<Fit> {
-        const DEAREST: f64 = 1e8;
-        self.0.get(&observation)?.filter(|fit| fit.is_within(USABLE) && fit.cost_ns < DEAREST)
+        self.0.get(&observation)?.filter(Fit::is_usable)
     }
 
     /// In nanoseconds.

@@ -11,7 +11,7 @@ pub struct Mixed {
 impl Mixed {
     pub fn new() -> Mixed {
         let mut random = fastrand::Rng::with_seed(1);
-        Mixed { table: (0..1 << 16).map(|_| random.u32(..)).collect() }
+        Mixed { table: (0..1 << 17).map(|_| random.u32(..)).collect() }
     }
 
     pub fn run(&self) {
@@ -27,27 +27,32 @@ impl Mixed {
     }
 }
 
-/// Follows a random cycle through cache lines, so that every step waits for wherever its line is.
+/// Loads from random lines, one after another, so that every step waits for wherever its line is.
 pub struct Chase {
     lines: Vec<Line>,
-    at: usize,
+    random: fastrand::Rng,
 }
 
+/// Every line holds the same number, which the next address needs.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Line(usize);
 
 impl Chase {
     pub fn new(bytes: usize) -> Chase {
-        let (count, mut random) = (bytes / size_of::<Line>(), fastrand::Rng::with_seed(1));
-        let mut lines: Vec<_> = (0..count).map(Line).collect();
-        // Sattolo's shuffle leaves one cycle.
-        (1..count).rev().for_each(|index| lines.swap(index, random.usize(..index)));
-        Chase { lines, at: 0 }
+        Chase { lines: vec![Line(1); bytes / size_of::<Line>()], random: fastrand::Rng::with_seed(1) }
+    }
+
+    pub fn next_line(&mut self) -> usize {
+        self.random.usize(..self.lines.len())
     }
 
     pub fn run(&mut self, steps: usize) {
-        self.at = black_box((0..steps).fold(self.at, |at, _| self.lines[at].0));
+        let step = |one: usize, _| {
+            let line = self.next_line();
+            self.lines[line + one - 1].0
+        };
+        black_box((0..steps).fold(1, step));
     }
 }
 

@@ -100,8 +100,12 @@ impl Header {
         Some(Header { kind, flags: rest & 0xffff, size: (rest >> 16) as usize })
     }
 
+    pub(super) fn mode(self) -> u32 {
+        self.flags & sys::PERF_RECORD_MISC_CPUMODE_MASK
+    }
+
     pub(super) fn is_user(self) -> bool {
-        self.flags & sys::PERF_RECORD_MISC_CPUMODE_MASK == sys::PERF_RECORD_MISC_USER
+        self.mode() == sys::PERF_RECORD_MISC_USER
     }
 }
 

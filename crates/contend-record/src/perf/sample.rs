@@ -43,6 +43,10 @@ impl<'a> Sample<'a> {
         let (mut sample, fields) = (Sample { is_user, is_exact, ..Sample::default() }, &mut fields);
         skip(fields, &[sys::PERF_SAMPLE_IDENTIFIER])?;
         sample.ip = word(fields, sys::PERF_SAMPLE_IP)?;
+        // The header gives the level at the interrupt, which may have changed since the sampled instruction.
+        if let Some(ip) = sample.ip.filter(|_| header.is_user() || header.mode() == sys::PERF_RECORD_MISC_KERNEL) {
+            sample.is_user = ip.cast_signed() >= 0;
+        }
         skip(fields, &[sys::PERF_SAMPLE_TID, sys::PERF_SAMPLE_TIME])?;
         sample.address = word(fields, sys::PERF_SAMPLE_ADDR)?;
         sample.id = word(fields, sys::PERF_SAMPLE_ID)?;

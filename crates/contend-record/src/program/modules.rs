@@ -93,9 +93,14 @@ impl Program {
     /// Enters a mapping of code. `find` gives its module, and is told whether that is the program itself.
     pub fn map(&mut self, pid: Pid, mapping: &Mapping<'_>, find: impl FnOnce(&mut Modules, bool) -> Rc<Module>) {
         let Some(image) = self.id_of(pid).and_then(|id| self.images.get_mut(&id)) else { return };
+        let (range, covered) = (mapping.range.clone(), image.mapping(mapping.range.start).cloned());
         match mapping.is_file().then(|| find(&mut self.modules, image.program.is_none())) {
-            Some(module) => image.map(mapping.range.clone(), mapping.offset, module),
-            None => image.unmap(mapping.range.clone()),
+            Some(module) => image.map(range.clone(), mapping.offset, module),
+            None => image.unmap(range.clone()),
+        }
+        // A file that begins with its code is first mapped whole, and other things may then take the gaps in it.
+        if let Some(old) = covered.filter(|old| old.range.start < range.start && old.bias == old.range.start) {
+            image.map(old.range.start..range.start, 0, old.module);
         }
     }
 }

@@ -230,8 +230,10 @@ impl Stream {
                 due.filter(|_| attributes.freq() == 0).map(|due| due + count as f64 / attributes.sample_period as f64);
             lost += own_lost;
         }
-        // A ring tells of a loss only before its next record.
-        self.scribe.lose(scene.now, lost.saturating_sub(self.scribe.shortfall.lost), &mut scene.sink);
+        // A ring tells of a loss only before its next record. With room in the rings, the kernel had other reasons.
+        if self.batch.fullness > 0.4 || self.scribe.shortfall.lost > 0 {
+            self.scribe.lose(scene.now, lost.saturating_sub(self.scribe.shortfall.lost), &mut scene.sink);
+        }
         let known = self.scribe.delivered + self.own_samples + self.scribe.shortfall.lost;
         self.scribe.shortfall.undelivered = due.map(|due| (due as u64).saturating_sub(known));
         self.scribe.shortfall.paused += scene.now - self.paused_at.unwrap_or(scene.now);

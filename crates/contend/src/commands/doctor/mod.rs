@@ -1,0 +1,55 @@
+//! `doctor`: what this machine allows, and what each kind of observation costs on it.
+
+pub mod costs;
+mod probes;
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::ending::Ending;
+use crate::failure::Failure;
+use crate::json::Json;
+use crate::terminal::{paragraph, to_stdout};
+
+const BY_PROGRAM: &str = "Static, musl, 32-bit and Go programs, and processes attached to with -p, get the kernel's records and samples only. \
+    The kernel hides a set-uid program from all but root.";
+
+/// Say what this machine allows, how to allow more, and what observing costs here
+#[derive(clap::Args)]
+#[command(after_help = "Example: contend doctor")]
+pub struct Arguments {
+    /// Also write the result as JSON; - is standard output
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Only check what is allowed, which takes no time
+    #[arg(long)]
+    no_costs: bool,
+    /// Be the program whose probes are measured
+    #[arg(long, hide = true)]
+    as_subject: bool,
+}
+
+pub fn run(Arguments { json, no_costs, as_subject }: Arguments) -> Result<Ending, Failure> {
+    if as_subject {
+        to_stdout(&json!(probes::measure_here()).to_string());
+        return Ok(Ending::Code(0));
+    }
+    let (json, checks) = (Json::new(json.as_deref(), &[])?, contend_record::checkup());
+    let print = |text: &str| (!json.takes_standard_output()).then(|| to_stdout(text));
+    let line = |check: &contend_record::Check| match &check.verdict {
+        Ok(text) => paragraph(&format!("ok       {:<16}", check.subject), text),
+        Err(text) => paragraph(&format!("missing  {:<16}", check.subject), text),
+    };
+    print(&(checks.iter().map(line).collect::<String>() + "\n"));
+    let costs = (!no_costs).then(costs::Calibration::run);
+    print(&costs.as_ref().map(costs::Calibration::table).unwrap_or_default());
+    let missing: Vec<_> = checks.iter().filter_map(|check| check.verdict.as_ref().err()).collect();
+    let verdict =
+        if missing.is_empty() { "Everything is available." } else { "Contend will work without the missing parts." };
+    print(&paragraph("", &format!("{verdict} {BY_PROGRAM} Next: contend demo")));
+    let entry = |check: &contend_record::Check| json!({ "subject": check.subject, "ok": check.verdict.is_ok(), "text": check.verdict.as_ref().unwrap_or_else(|text| text) });
+    let checks: Vec<_> = checks.iter().map(entry).collect();
+    json.write(&json!({ "version": 1, "checks": checks, "missing": missing, "calibration": costs }))?;
+    Ok(Ending::Code(0))
+}
