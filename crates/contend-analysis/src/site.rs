@@ -136,7 +136,7 @@ pub fn is_openmp(library: &str) -> bool {
 }
 
 pub struct Sites<'a> {
-    catalog: &'a Catalog,
+    pub(crate) catalog: &'a Catalog,
     known: RefCell<FxHashMap<StackId, Rc<Site>>>,
 }
 

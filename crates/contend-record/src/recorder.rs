@@ -27,6 +27,7 @@ use crate::sampling::Plan;
 use crate::scene::Scene;
 use crate::signals::Signals;
 use crate::sink::Sink;
+use crate::tracepoints::Tracepoints;
 use crate::{Error, Options, Target, attach, looks, patching};
 
 use crate::subject::{Subject, sleep};
@@ -41,6 +42,7 @@ pub struct Recorder<'a> {
     kernel: Option<KernelStream>,
     agent: Option<(Session<'a>, Agents<'a>, Experimenter<'a>)>,
     pub counters: crate::counting::Counters,
+    pub tracepoints: Tracepoints,
     probes: Probes,
     heat: Heat,
     watcher: Watcher,
@@ -115,6 +117,7 @@ impl<'a> Recorder<'a> {
                 .map(|session| (session, Agents::new(session, root), Experimenter::new(session, options.solo))),
             probes: Probes::new(&options.probes),
             counters: Default::default(),
+            tracepoints: Tracepoints::default(),
             own_time: clock::own_cpu_time(),
             heat,
             watcher,
@@ -155,6 +158,9 @@ impl<'a> Recorder<'a> {
                 });
             }
             let fullness = self.drain(false);
+            if self.scene.sink.begin_snapshot(self.scene.now) {
+                self.snapshot();
+            }
             pace = if fullness > 0.25 {
                 Nanos(pace.0 / 2).max(SHORTEST_ROUND)
             } else if fullness < 0.1 {
@@ -209,6 +215,7 @@ impl<'a> Recorder<'a> {
             experimenter.clean_forks(scene);
             patching::serve(*session, &mut self.probes, &mut agents.schedulers.hooks, scene);
         }
+        fullness = fullness.max(self.tracepoints.drain(scene));
         scene.data.settle(&scene.program, &mut scene.unwind_cache, &mut scene.sink);
         scene.program.forget(previous - ROUND.times(2), &mut scene.sink);
         self.counters.turn(scene.now, is_last, &mut scene.sink);
@@ -266,6 +273,18 @@ impl<'a> Recorder<'a> {
         }
     }
 
+    /// Gives the flight recorder what a recording gets only at its end.
+    fn snapshot(&mut self) {
+        self.agent
+            .iter_mut()
+            .for_each(|(_, agents, experimenter)| agents.tell_open_waits(&mut self.scene, &mut experimenter.feedback));
+        let Scene { sink, program, data, budget, now, .. } = &mut self.scene;
+        self.names.write_functions(&program.modules, sink, true);
+        self.names.write_lines(&program.modules, sink);
+        data.name(program, &mut self.names, sink);
+        sink.end_snapshot(Summary { wall: *now, predicted_overhead: budget.predicted_overhead(*now) });
+    }
+
     /// `release` lets go of any agent that is still waiting for the recorder.
     pub fn finish(mut self, has_ended: bool, release: impl FnOnce()) -> std::io::Result<()> {
         if let Some((.., experimenter)) = &mut self.agent {
@@ -274,6 +293,7 @@ impl<'a> Recorder<'a> {
         self.watcher.collect(&mut self.scene);
         self.drain(true);
         release();
+        drop(self.tracepoints);
         self.kernel.into_iter().for_each(|kernel| kernel.finish(&mut self.scene));
         let Scene { mut sink, mut program, mut data, budget, now, has_kernel_records, .. } = self.scene;
         let left: Vec<_> = program.pids().collect();

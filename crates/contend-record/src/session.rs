@@ -8,15 +8,17 @@ use contend_trace::{Definition, Nanos, Pid, Writer};
 
 use crate::agent::library::Library;
 use crate::agent::segment::Segment;
+use crate::counting::Counters;
 use crate::host::clock::{self, Clock};
 use crate::host::scheduling::{ManyDescriptors, Punctual};
-use crate::launch::{Invitation, launch};
+use crate::launch::Invitation;
 use crate::output::Output;
 use crate::perf::Kernel;
 use crate::retention::FlightRecorder;
 use crate::sampling::Plan;
 use crate::signals::Signals;
 use crate::sink::{Outlets, Sink};
+use crate::tracepoints::{self, Tracepoints};
 use crate::{Error, Options, Outcome, Target, attach, program};
 
 use crate::recorder::Recorder;
@@ -31,34 +33,38 @@ pub fn record(options: &Options) -> Result<Outcome, Error> {
     let (own_doorbell, ready) = (AtomicU32::new(0), agent.as_ref().and_then(|agent| agent.as_ref().ok()));
     let doorbell = ready.map_or(&own_doorbell, |(_, segment)| &segment.session().header().doorbell);
     let mut signals = Signals::catch(doorbell, options.retention.window.is_some());
-    let mut sink = Sink::with(outlets, !options.probes.is_empty());
+    let mut sink = Sink::with(outlets, !options.probes.is_empty() || options.tracepoints == tracepoints::Options::All);
     if let Some(Err(line)) = &agent {
         sink.missing(line);
     }
-    let (child, root, kernel, clock) = match &options.target {
-        Target::Command { program, arguments } => {
+    // A running process makes records as soon as its events are open.
+    let attached_at = (!is_launch).then(|| Clock::start(false));
+    let kernel = match options.target {
+        Target::Command { .. } => {
             signals.post_witness();
-            let kernel = ManyDescriptors::during(Kernel::follow_children);
-            plan.open(options, &kernel)?;
-            let clock = Clock::start(clock::cycle_counter_is_steady());
+            ManyDescriptors::during(Kernel::follow_children)
+        }
+        Target::Process(pid) => Ok(ManyDescriptors::during(|| attach::open(Pid(pid)))?),
+    };
+    plan.open(options, &kernel)?;
+    let open_level = |kernel: &Kernel| Tracepoints::open(options.tracepoints, kernel.scope(), &mut sink);
+    let level = ManyDescriptors::during(|| kernel.as_ref().map(open_level).unwrap_or_default());
+    let clock = attached_at.unwrap_or_else(|| Clock::start(clock::cycle_counter_is_steady()));
+    // The launcher is the program's parent thread, and so must live as long.
+    let (child, root, counters, _launcher) = match &options.target {
+        Target::Command { program, arguments } => {
             let invitation = ready.and_then(|(library, segment)| {
                 let vdso = (!clock.uses_cycles()).then(program::vdso).flatten();
-                Some(Invitation {
-                    preload: library.preload.clone(),
-                    session: segment.open(options, &clock, vdso.as_ref())?,
-                })
+                let session = segment.open(options, &clock, vdso.as_ref())?;
+                Some(Invitation { preload: library.preload.clone(), session })
             });
-            let child = launch(program, arguments, invitation.as_ref())?;
+            let (child, counters, launcher) =
+                Counters::launch(&options.counting, &mut sink, program, arguments, invitation)?;
             sink.define(Definition::Program(program.to_string_lossy().into_owned()));
             let root = Pid(child.id());
-            (Some(child), root, kernel, clock)
+            (Some(child), root, counters, launcher)
         }
-        Target::Process(pid) => {
-            let clock = Clock::start(false);
-            let kernel = Ok(ManyDescriptors::during(|| attach::open(Pid(*pid)))?);
-            plan.open(options, &kernel)?;
-            (None, Pid(*pid), kernel, clock)
-        }
+        &Target::Process(pid) => (None, Pid(pid), Counters::attach(&options.counting, &mut sink, Pid(pid))?, None),
     };
     let committed = output.map_or(Ok(()), Output::commit);
     // Started now, the thread is observed like the recorder's own, and so is not mistaken for another process.
@@ -71,6 +77,7 @@ pub fn record(options: &Options) -> Result<Outcome, Error> {
     // Whatever goes wrong in here, the program must run on, and its ending must be passed on.
     let recorded = catch_unwind(AssertUnwindSafe(|| {
         let mut recorder = Recorder::new(options, root, sink, clock, kernel, session, plan);
+        (recorder.tracepoints, recorder.counters) = (level, counters);
         recorder.run(
             &mut program,
             &mut signals,

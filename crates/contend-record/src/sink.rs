@@ -46,6 +46,14 @@ pub struct Activity {
     pub starts: u64,
 }
 
+impl std::ops::Sub for Activity {
+    type Output = Activity;
+
+    fn sub(self, earlier: Activity) -> Activity {
+        Activity { switches: self.switches - earlier.switches, starts: self.starts - earlier.starts }
+    }
+}
+
 #[derive(Default)]
 pub struct Sink {
     outlets: Outlets,

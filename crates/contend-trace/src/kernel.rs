@@ -43,45 +43,23 @@ pub enum Operation {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     /// The topic is recorded in full from now on, or no longer. All are off at first.
-    Coverage {
-        topic: Topic,
-        on: bool,
-    },
+    Coverage { topic: Topic, on: bool },
     /// The event's thread is ready to run from now on. It may not have left its CPU yet. `cpu` is the waker's.
-    Woken {
-        by: Waker,
-        cpu: Cpu,
-    },
+    Woken { by: Waker, cpu: Cpu },
     /// The thread is about to lose its CPU to a thread of the kernel or of another process.
-    Displaced {
-        by: NameId,
-    },
+    Displaced { by: NameId },
     /// The thread is about to sleep where no signal can wake it: mostly for a disk, or for a lock of the kernel's.
     Uninterruptible,
     /// A negative result is an `errno`.
-    SystemCall {
-        name: NameId,
-        result: i64,
-        length: Nanos,
-    },
+    SystemCall { name: NameId, result: i64, length: Nanos },
     /// A major fault had to wait for its page to be read.
-    Fault {
-        address: RuntimeAddr,
-        is_major: bool,
-        length: Nanos,
-    },
+    Fault { address: RuntimeAddr, is_major: bool, length: Nanos },
     /// A handler ran in the thread's time. A hard interrupt may lie inside a soft one.
-    Interrupt {
-        name: NameId,
-        length: Nanos,
-    },
+    Interrupt { name: NameId, length: Nanos },
     /// The thread handed a transfer to a block device, which is given by its major and minor number.
-    BlockIo {
-        device: (u32, u32),
-        operation: Operation,
-        sector: u64,
-        bytes: u64,
-    },
+    BlockIo { device: (u32, u32), operation: Operation, sector: u64, bytes: u64 },
+    /// The thread has had this many more page faults, timed or not. Recorded only where there are requests to explain.
+    Faults { count: u32 },
 }
 
 impl Event {

@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use serde_json::ser::{CompactFormatter, Formatter, PrettyFormatter, Serializer};
 
 use crate::failure::Failure;
 
@@ -56,9 +57,18 @@ impl Json {
     }
 
     pub fn write(&self, document: &impl Serialize) -> Result<(), Failure> {
+        self.write_with(document, PrettyFormatter::new())
+    }
+
+    /// For a document too long for people to read.
+    pub fn write_compact(&self, document: &impl Serialize) -> Result<(), Failure> {
+        self.write_with(document, CompactFormatter)
+    }
+
+    fn write_with(&self, document: &impl Serialize, formatter: impl Formatter) -> Result<(), Failure> {
         let write = |output: &mut dyn Write| {
-            let mut output = BufWriter::new(output);
-            serde_json::to_writer_pretty(&mut output, document)?;
+            let mut output = BufWriter::with_capacity(1 << 16, output);
+            document.serialize(&mut Serializer::with_formatter(&mut output, formatter))?;
             writeln!(output).and_then(|()| output.flush())
         };
         let (path, result) = match self {

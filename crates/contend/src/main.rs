@@ -33,7 +33,7 @@ fn main() {
             | Command::Cache(_)
             | Command::Stat(_)
             | Command::Compare(Compare { commands: true, .. })
-    );
+    ) || matches!(&arguments.command, Command::Requests(requests) if requests.runs_a_program());
     let result = match arguments.command {
         Command::Run(run) => commands::run::run(run),
         Command::Record(record) => commands::run::record(record),

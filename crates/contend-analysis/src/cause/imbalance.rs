@@ -111,7 +111,7 @@ fn barriers(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         };
         let by_thread = meeting.early.iter().map(|(tid, time)| (tid, time * kept)).collect();
         let mut loss = Loss::new(Cause::Imbalance, evidence.main_site(meeting.sites.iter()), by_thread, spread, ADVICE);
-        loss.resource = Some(format!("barrier {}", evidence.describe(meeting.address.0, meeting.address.1)));
+        loss.resource = Some(format!("barrier {}", evidence.sites.describe(meeting.address.0, meeting.address.1)));
         loss.culprits = stragglers(evidence, &meeting.meanwhile, &meeting.stragglers);
         let spare = if meeting.samples > 0.0 {
             f64::MAX

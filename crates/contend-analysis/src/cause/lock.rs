@@ -47,7 +47,7 @@ pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
         let family = match library_lock(&site) {
             Some((name, _)) if !site.is_in_openmp() => name.to_owned(),
             _ if address == 0 || site.is_in_openmp() || site.calls_any(&["parking_lot"]) => by_site(),
-            _ => evidence.family(pid, address).unwrap_or_else(|| {
+            _ => evidence.sites.family(pid, address).unwrap_or_else(|| {
                 if lock.waits > 0 && lock.by_thread.total() > 0.05 * evidence.wall {
                     format!("{} {address}", pid.0)
                 } else {
@@ -89,9 +89,13 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
     let (site, total) = (evidence.main_site(lock.sites.iter()), lock.by_thread.total());
     let (address, library) = (address(evidence, &lock, &site), library_lock(&site));
     // The user's variables say nothing of a lock inside a library's own object.
-    let is_hidden = |pid, address| library.is_some() && evidence.home(pid, address).is_some();
+    let is_hidden = |pid, address| library.is_some() && evidence.sites.home(pid, address).is_some();
     let named = address.and_then(|(pid, address)| {
-        if is_hidden(pid, address) { evidence.home(pid, address) } else { Some(evidence.describe(pid, address)) }
+        if is_hidden(pid, address) {
+            evidence.sites.home(pid, address)
+        } else {
+            Some(evidence.sites.describe(pid, address))
+        }
     });
     let others = lock.addresses.iter().filter(|(_, time)| *time > 0.001 * total).count().saturating_sub(1);
     let resource = match (library, named) {

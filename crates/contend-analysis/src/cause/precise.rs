@@ -100,7 +100,7 @@ fn weight(samples: &[&Precise]) -> f64 {
 }
 
 fn remote_resource(evidence: &Evidence<'_>, remote: &[&Precise]) -> String {
-    let home = |precise: &&Precise| evidence.home(precise.sample.pid, precise.sample.accesses[0].address.0);
+    let home = |precise: &&Precise| evidence.sites.home(precise.sample.pid, precise.sample.accesses[0].address.0);
     let homes: Sums<_> = remote.iter().filter_map(|precise| Some((home(precise)?, 1.0))).collect();
     homes.top().map_or("memory on another node".into(), |home| format!("memory {home}, on another node"))
 }

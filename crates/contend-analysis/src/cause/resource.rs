@@ -2,15 +2,15 @@
 
 use contend_trace::{Datum, ObjectKind, Pid, RuntimeAddr, StackId};
 
-use super::Evidence;
+use crate::site::Sites;
 
-impl Evidence<'_> {
-    pub(super) fn datum(&self, pid: Pid, address: u64) -> Option<&Datum> {
-        self.tally.catalog.data.get(&(pid, RuntimeAddr(address)))
+impl Sites<'_> {
+    pub(crate) fn datum(&self, pid: Pid, address: u64) -> Option<&Datum> {
+        self.catalog.data.get(&(pid, RuntimeAddr(address)))
     }
 
     /// The variable and field, or failing that the offset in the object.
-    pub(super) fn field(&self, pid: Pid, address: u64) -> Option<String> {
+    pub(crate) fn field(&self, pid: Pid, address: u64) -> Option<String> {
         let datum = self.datum(pid, address)?;
         let (object, offset) = datum.object.as_ref().map(|object| (object, address.wrapping_sub(object.start.0)))?;
         datum.path.clone().or_else(|| match &object.kind {
@@ -22,7 +22,7 @@ impl Evidence<'_> {
     }
 
     /// Where the object lives, if it is not a global.
-    pub(super) fn home(&self, pid: Pid, address: u64) -> Option<String> {
+    pub(crate) fn home(&self, pid: Pid, address: u64) -> Option<String> {
         match &self.datum(pid, address)?.object.as_ref()?.kind {
             ObjectKind::Global { .. } => None,
             ObjectKind::Heap { allocated_at: Some(stack), .. } => {
@@ -30,7 +30,7 @@ impl Evidence<'_> {
             }
             ObjectKind::Heap { .. } => Some("on the heap".into()),
             ObjectKind::Stack { frame } => {
-                let function = frame.and_then(|frame| self.sites.read(&[frame]).place.function);
+                let function = frame.and_then(|frame| self.read(&[frame]).place.function);
                 Some(format!("on the stack of {}", function.as_deref().unwrap_or("a thread")))
             }
         }
@@ -38,11 +38,11 @@ impl Evidence<'_> {
 
     /// The user's own wrapper around `malloc` says little, so its caller is named too.
     fn allocation_site(&self, stack: StackId) -> String {
-        let (site, locations) = (self.sites.of(stack), self.tally.catalog.stack(stack));
+        let (site, locations) = (self.of(stack), self.catalog.stack(stack));
         let outer = locations
             .iter()
             .position(|location| Some(*location) == site.location)
-            .map(|depth| self.sites.read(&locations[depth + 1..]));
+            .map(|depth| self.read(&locations[depth + 1..]));
         let is_wrapper = site.place.function.as_ref().is_some_and(|name| name.to_ascii_lowercase().contains("alloc"));
         match outer.filter(|outer| is_wrapper && outer.library.is_none() && outer.place.function.is_some()) {
             Some(outer) => format!("{}, called from {}", site.place, outer.place),
@@ -50,7 +50,7 @@ impl Evidence<'_> {
         }
     }
 
-    pub(super) fn describe(&self, pid: Pid, address: u64) -> String {
+    pub(crate) fn describe(&self, pid: Pid, address: u64) -> String {
         match (self.field(pid, address), self.home(pid, address)) {
             (Some(field), Some(home)) => format!("{field}, {home}"),
             (Some(field), None) => field,
@@ -60,7 +60,7 @@ impl Evidence<'_> {
     }
 
     /// The same for all elements of an array, and for all objects from one allocation site.
-    pub(super) fn family(&self, pid: Pid, address: u64) -> Option<String> {
+    pub(crate) fn family(&self, pid: Pid, address: u64) -> Option<String> {
         let datum = self.datum(pid, address)?;
         let owner = match &datum.object.as_ref()?.kind {
             ObjectKind::Global { name } => name.clone(),

@@ -61,7 +61,7 @@ impl<'a> Buffers<'a> {
 }
 
 fn buffer_of(evidence: &Evidence<'_>, pid: Pid, access: &Access) -> Option<(Pid, u64)> {
-    let object = evidence.datum(pid, access.address.0)?.object.as_ref()?;
+    let object = evidence.sites.datum(pid, access.address.0)?.object.as_ref()?;
     matches!(object.kind, ObjectKind::Heap { size: 256..=LARGEST_BUFFER, .. } | ObjectKind::Global { .. })
         .then_some((pid, object.start.0))
 }
@@ -82,10 +82,10 @@ pub fn sighting<'a>(evidence: &Evidence<'_>, buffers: &Buffers<'_>, sample: &'a 
 pub fn key(evidence: &Evidence<'_>, sighting: &Sighting<'_>) -> String {
     let (pid, address) = (sighting.sample.pid, sighting.access.address);
     let named = evidence.lines.uses(pid, address.0).iter().map(|known| known.address).chain([address.0]).filter_map(
-        |address| match &evidence.datum(pid, address)?.object.as_ref()?.kind {
+        |address| match &evidence.sites.datum(pid, address)?.object.as_ref()?.kind {
             ObjectKind::Global { name } if name.contains("+0x") => None,
             ObjectKind::Global { name } => Some(name.clone()),
-            _ => evidence.home(pid, address),
+            _ => evidence.sites.home(pid, address),
         },
     );
     named.min().unwrap_or_else(|| format!("{} {}", pid.0, address.line().0))
@@ -136,7 +136,7 @@ pub fn loss(evidence: &Evidence<'_>, sightings: &[Sighting<'_>], by_thread: Sums
         (true, false) => (Cause::TrueSharing, "give each thread its own copy, or hand the data over in larger pieces"),
     };
     let mut loss = Loss::new(cause, site(evidence, sightings), by_thread, spread, advice);
-    loss.resource = Some(evidence.describe(pid, address));
+    loss.resource = Some(evidence.sites.describe(pid, address));
     let mut rivals = Sums::default();
     for sighting in sightings {
         let others: Vec<_> = evidence.lines.rivals(sighting.sample, sighting.access).collect();
@@ -170,7 +170,8 @@ pub fn loss(evidence: &Evidence<'_>, sightings: &[Sighting<'_>], by_thread: Sums
         let mut fields: Vec<_> = uses.iter().take(6).map(|known| known.address).collect();
         fields.sort_unstable();
         fields.dedup();
-        let fields: Vec<_> = fields.into_iter().take(4).filter_map(|address| evidence.field(pid, address)).collect();
+        let fields: Vec<_> =
+            fields.into_iter().take(4).filter_map(|address| evidence.sites.field(pid, address)).collect();
         let (who, first, last) =
             (evidence.thread_label(tid).unwrap_or_default(), bytes.0.unwrap_or(0), bytes.1.unwrap_or(0));
         let what = if fields.is_empty() { String::new() } else { format!("{}, ", fields.join(", ")) };

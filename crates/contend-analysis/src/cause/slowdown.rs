@@ -265,7 +265,7 @@ fn hardware(evidence: &Evidence<'_>, mut loss: Loss, samples: &[&Sample]) -> Los
         Some((
             sample.pid,
             access.address.0,
-            evidence.datum(sample.pid, access.address.0)?.node.filter(|node| *node != own)?,
+            evidence.sites.datum(sample.pid, access.address.0)?.node.filter(|node| *node != own)?,
             own,
         ))
     };
@@ -295,8 +295,9 @@ fn hardware(evidence: &Evidence<'_>, mut loss: Loss, samples: &[&Sample]) -> Los
         let nodes: Sums<_> = samples.iter().filter_map(|sample| Some((processor(sample)?.node, 1.0))).collect();
         let nodes: Vec<_> = nodes.ranked().iter().map(|(node, _)| node.to_string()).collect();
         let object = evidence
+            .sites
             .home(pid, address)
-            .map_or_else(|| evidence.describe(pid, address), |home| format!("memory {home}"));
+            .map_or_else(|| evidence.sites.describe(pid, address), |home| format!("memory {home}"));
         let resource = format!("{object}, on node {node}, used from node {}", nodes.join(", "));
         (
             Cause::Numa,

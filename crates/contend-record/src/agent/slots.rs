@@ -176,6 +176,18 @@ impl<'a> Agents<'a> {
         }
     }
 
+    /// Records the waits that are going on, as if they ended now.
+    pub fn tell_open_waits(&mut self, scene: &mut Scene, feedback: &mut Feedback) {
+        let ticks = scene.clock.ticks_now() - scene.clock.ticks_in(scene.clock.now() - scene.now);
+        for (slot, stream) in self.streams.iter_mut().enumerate() {
+            let wait = self.session.thread(slot).and_then(|(_, thread)| thread.open_wait(ticks));
+            if let Some((stream, wait)) = stream.as_mut().zip(wait) {
+                stream.take(wait, &[], None, &mut self.round, scene, feedback);
+            }
+        }
+        scene.data.settle(&scene.program, &mut scene.unwind_cache, &mut scene.sink);
+    }
+
     fn adopt_processes(&mut self, scene: &mut Scene) {
         self.members.resize(
             (self.session.header().processes_used.load(Acquire) as usize)

@@ -71,6 +71,7 @@ fn write_batched(events: impl Iterator<Item = Event>, writer: &mut Writer<impl W
         let batch = || CallBatchBuilder::new(event.time, 0);
         match event.what {
             What::Call(step) => batches.entry(event.tid).or_insert_with(batch).push(event.time, step),
+            What::Mark(mark) => batches.entry(event.tid).or_insert_with(batch).mark(event.time, mark),
             _ => writer.event(&event),
         }
     }

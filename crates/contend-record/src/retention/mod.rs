@@ -18,11 +18,13 @@ use std::time::Duration;
 
 pub(crate) use flight::FlightRecorder;
 
+pub type Listener = Arc<dyn Fn(PipeReader) + Send + Sync>;
+
 #[derive(Default)]
 pub struct Options {
     pub window: Option<Window>,
     /// Reads the recording as it is made, in a thread of its own. Without a `window`, no file is written.
-    pub listener: Option<Arc<dyn Fn(PipeReader) + Send + Sync>>,
+    pub listener: Option<Listener>,
 }
 
 #[derive(Clone, Copy)]

@@ -38,6 +38,8 @@ pub struct Standing {
     tasks: FxHashMap<(Pid, TaskKey), Task>,
     task_steps: usize,
     switches_are_off: bool,
+    /// By the program's own marker.
+    is_paused: bool,
     topics: BTreeSet<Topic>,
 }
 
@@ -58,6 +60,7 @@ impl Standing {
             }
             What::Kernel(kernel::Event::Coverage { topic, on: true }) => _ = self.topics.insert(topic),
             What::Kernel(kernel::Event::Coverage { topic, on: false }) => _ = self.topics.remove(&topic),
+            What::Mark(mark @ (Mark::Start | Mark::Stop)) => self.is_paused = mark == Mark::Stop,
             What::Mark(Mark::Task { task, step }) => self.task_step(tid, task, step),
             _ => {
                 let Some(thread) = self.threads.get_mut(&tid) else { return };
@@ -129,6 +132,9 @@ impl Standing {
             for (step, &tid) in steps.zip(speakers.get(&pid).into_iter().cycle()) {
                 say(tid, What::Mark(Mark::Task { task, step }));
             }
+        }
+        if self.is_paused {
+            say(Tid(0), What::Mark(Mark::Stop));
         }
         if self.switches_are_off {
             say(Tid(0), What::Switches { on: false });

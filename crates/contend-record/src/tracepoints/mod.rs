@@ -1,4 +1,163 @@
-//! The kernel's level, with privilege.
+//! The kernel's level: page faults, and with privilege wake-ups, block I/O, interrupts and system calls.
+//!
+//! The events belong to the program's threads and are inherited, so nothing else on the machine is recorded. Each topic
+//! has rings of its own, so that a flood of one loses nothing of another, and can be closed alone.
+
+mod decoder;
+mod fault_count;
+mod format;
+mod hooks;
+mod ration;
+mod source;
+
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use contend_trace::Nanos;
+use contend_trace::kernel::Topic;
+use contend_trace::sampling::Observation;
+use rustix::io::{FdFlags, fcntl_setfd};
+
+use crate::host::topology;
+use crate::perf::{Batch, Event, Refusal, Scope};
+use crate::scene::Scene;
+use crate::sink::{Activity, Sink};
+use crate::{DEFAULT_BUDGET, pmu};
+use fault_count::FaultCount;
+use ration::{Round, Verdict};
+use source::Source;
+
+/// Most useful first, each with its name and the pages of its rings.
+const TOPICS: [(Topic, &str, usize); 5] = [
+    (Topic::Faults, "page faults", 64),
+    (Topic::WakeUps, "wake-ups", 64),
+    (Topic::BlockIo, "block I/O", 8),
+    (Topic::SystemCalls, "system calls", 64),
+    (Topic::Interrupts, "interrupts", 16),
+];
+/// How much larger the rings are when nothing may be missed.
+const ROOM_FOR_ALL: usize = 16;
+/// The kernel level's part of the budget, and its part where single requests will have to be explained.
+const SHARE: [f64; 2] = [0.2, 0.5];
+/// Every new thread gets a copy of each event for each CPU. This many take about a millisecond.
+const MOST_COPIES: usize = 640;
+/// Each thread of a running process needs as many descriptors.
+const MOST_DESCRIPTORS: usize = 20_000;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Options {
+    Off,
+    /// As much as fits in the budget.
+    #[default]
+    Budget,
+    /// Everything, whatever it costs.
+    All,
+}
 
 #[derive(Default)]
-pub struct Options {}
+pub(crate) struct Tracepoints {
+    extent: Options,
+    sources: Vec<Source>,
+    fault_count: Option<FaultCount>,
+    batch: Batch,
+    names: decoder::Names,
+    cpus: usize,
+    /// The time and the program's activity at the last settlement.
+    settled: (Nanos, Activity),
+}
+
+impl Tracepoints {
+    /// Opens what it can, and says in one line for each reason what it cannot.
+    pub fn open(extent: Options, scope: Scope<'_>, sink: &mut Sink) -> Tracepoints {
+        const NO_PRIVILEGE: &str = "that needs privilege. Run as root, or leave it out with --kernel off.";
+        let mut level = Tracepoints::default();
+        if extent == Options::Off {
+            return level;
+        }
+        (level.extent, level.cpus) = (extent, topology::online_cpus().len());
+        let threads = if let Scope::Threads(tids) = scope { tids.len().max(1) } else { 1 };
+        let mut room = if extent == Options::All { usize::MAX } else { MOST_COPIES.min(MOST_DESCRIPTORS / threads) };
+        let (tracefs, mut lacks) = (pmu::Catalog::host().tracefs(), Vec::<(String, Vec<&str>)>::new());
+        for (topic, name, pages) in TOPICS {
+            let mut open = || {
+                let hooks = match &tracefs {
+                    _ if topic == Topic::Faults => hooks::faults(),
+                    Ok(tracefs) => hooks::tracepoints(topic, tracefs)
+                        .ok_or("this kernel lacks the tracepoints. Use one built with CONFIG_EVENT_TRACING.")?,
+                    Err(_) => return Err(NO_PRIVILEGE.to_owned()),
+                };
+                room = room
+                    .checked_sub(hooks.len() * level.cpus)
+                    .ok_or("with so many CPUs or threads, that is too dear. Ask for it with --kernel all.")?;
+                let pages = if extent == Options::All { pages * ROOM_FOR_ALL } else { pages };
+                Source::open(topic, &hooks, scope, pages).map_err(|error| match error.kind() {
+                    std::io::ErrorKind::PermissionDenied => NO_PRIVILEGE.to_owned(),
+                    _ => Refusal(error).reason(),
+                })
+            };
+            match open() {
+                Ok(source) => level.sources.push(source),
+                Err(reason) => match lacks.iter_mut().find(|(known, _)| *known == reason) {
+                    Some((_, names)) => names.push(name),
+                    None => lacks.push((reason, vec![name])),
+                },
+            }
+        }
+        lacks
+            .iter()
+            .for_each(|(reason, names)| sink.missing(format!("The kernel level ({}): {reason}", names.join(", "))));
+        level.sources.iter().for_each(|source| source.announce(Nanos::ZERO, true, sink));
+        level.fault_count = FaultCount::open(scope).ok();
+        level
+    }
+
+    /// Returns how full the fullest ring was, from 0 to 1. The threads and processes up to `scene.now` must be known.
+    pub fn drain(&mut self, scene: &mut Scene) -> f64 {
+        let fullness =
+            self.sources.iter_mut().map(|source| source.drain(self.extent, &mut self.batch, &mut self.names, scene));
+        let fullness = fullness.fold(0.0, f64::max);
+        self.fault_count.iter_mut().for_each(|count| count.drain(&mut self.batch, scene));
+        self.settle(scene);
+        fullness
+    }
+
+    /// Enters each topic's cost, and switches it as its ration allows. What one leaves unspent goes to the others.
+    fn settle(&mut self, scene: &mut Scene) {
+        let (then, before) = std::mem::replace(&mut self.settled, (scene.now, scene.sink.activity));
+        let (elapsed, activity) = (scene.now - then, scene.sink.activity - before);
+        let rate = DEFAULT_BUDGET * scene.budget.scale() * SHARE[usize::from(scene.sink.wants_detail())];
+        let hungry = self.sources.iter().filter(|source| !source.ration.is_full(rate)).count();
+        let income = rate * elapsed.as_f64() / hungry.max(1) as f64;
+        let closed = self.sources.extract_if(.., |source| {
+            let Round { cost: records, standing, .. } = source.take_costs(elapsed, activity, self.cpus);
+            let cost = note_records(records, scene);
+            let round = Round { income, cost, standing: cost * standing / records.max(1.0) };
+            let verdict = if self.extent == Options::All { Verdict::On } else { source.ration.settle(round, rate) };
+            source.switch(verdict == Verdict::On, scene);
+            verdict == Verdict::Closed
+        });
+        let pins: Vec<_> = closed.flat_map(Source::into_pins).collect();
+        if !pins.is_empty() {
+            _ = std::thread::Builder::new().spawn(move || drop(pins));
+        }
+    }
+}
+
+/// Returns what so many records have added to the run.
+fn note_records(records: f64, scene: &mut Scene) -> f64 {
+    let lost = records * scene.budget.costs.of(Observation::KernelRecord);
+    scene.budget.note_time(Observation::KernelRecord, 0, lost)
+}
+
+impl Drop for Tracepoints {
+    /// The kernel takes tens of milliseconds to retire each tracepoint, and makes whoever opens one meanwhile wait. So
+    /// the last events go to a process that holds them for a second: neither this run nor the next is delayed.
+    fn drop(&mut self) {
+        let pins: Vec<Event> = self.sources.drain(..).flat_map(Source::into_pins).collect();
+        if !pins.is_empty() && pins.iter().all(|pin| fcntl_setfd(&pin.0, FdFlags::empty()).is_ok()) {
+            let mut keeper = Command::new("/bin/sleep");
+            keeper.arg("1").env_clear().current_dir("/").process_group(0);
+            _ = keeper.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        }
+    }
+}

@@ -1,7 +1,9 @@
 //! `run`, `record` and `demo`. They leave standard input and output to the program, and end as it did.
 
 use std::ffi::OsString;
+use std::path::Path;
 
+use contend_record::retention::Listener;
 use contend_record::{Options, Target};
 
 use super::report::present;
@@ -30,13 +32,17 @@ fn options(recording: Recording, target: Target) -> Result<Options, Failure> {
 }
 
 /// The program's ending, and whether the whole recording was written.
-fn observe(Record { recording, pid, mut command }: Record) -> Result<(Ending, bool), Failure> {
+fn observe(
+    Record { recording, pid, mut command }: Record,
+    listener: Option<Listener>,
+) -> Result<(Ending, bool), Failure> {
     if recording.output.as_os_str() == "-" {
         return Err(Failure::Usage("-o - would mix the recording with the program's output; give a file name".into()));
     }
     let target =
         pid.map_or_else(|| Target::Command { program: command.remove(0), arguments: command }, Target::Process);
-    let options = options(recording, target)?;
+    let mut options = options(recording, target)?;
+    options.retention.listener = listener;
     let outcome = contend_record::record(&options)?;
     if let Some(cause) = &outcome.write_failure {
         terminal::to_stderr(&terminal::paragraph(
@@ -53,7 +59,7 @@ fn or_else(ending: Ending, code: i32) -> Ending {
 }
 
 pub fn record(record: Record) -> Result<Ending, Failure> {
-    let (ending, is_whole) = observe(record)?;
+    let (ending, is_whole) = observe(record, None)?;
     Ok(or_else(ending, if is_whole { 0 } else { OWN_FAILURE }))
 }
 
@@ -62,20 +68,30 @@ pub fn run(run: Run) -> Result<Ending, Failure> {
 }
 
 fn run_as(Run { record, results }: Run, name: Option<&str>) -> Result<Ending, Failure> {
+    let json = Json::new(results.json.as_deref(), &[&record.recording.output])?;
+    observe_and_present(record, None, &json, |trace| {
+        let mut report = recording::analyse(trace)?;
+        report.recording.program = name.map(String::from).or(report.recording.program);
+        present(&report, trace, &results, &json, terminal::to_stderr)
+    })
+}
+
+/// Records, and then calls `present` with the recording's path. That returns the exit code.
+pub fn observe_and_present(
+    record: Record,
+    listener: Option<Listener>,
+    json: &Json,
+    present: impl FnOnce(&Path) -> Result<i32, Failure>,
+) -> Result<Ending, Failure> {
     let trace = record.recording.output.clone();
-    let json = Json::new(results.json.as_deref(), &[&trace])?;
     json.refuse_standard_output()?;
-    if std::fs::metadata(&trace).is_ok_and(|existing| !existing.is_file() && !existing.is_dir()) {
+    if listener.is_none() && std::fs::metadata(&trace).is_ok_and(|existing| !existing.is_file() && !existing.is_dir()) {
         return Err(Failure::Usage(format!(
             "{trace:?} is not a file, so the report could not read it back; choose another place with -o"
         )));
     }
-    let (ending, is_whole) = observe(record)?;
-    let presented = recording::analyse(&trace).and_then(|mut report| {
-        report.recording.program = name.map(String::from).or(report.recording.program);
-        present(&report, &trace, &results, &json, terminal::to_stderr)
-    });
-    match presented {
+    let (ending, is_whole) = observe(record, listener)?;
+    match present(&trace) {
         Ok(code) => Ok(or_else(ending, if is_whole { code } else { OWN_FAILURE })),
         Err(failure) => {
             terminal::to_stderr(&terminal::paragraph("contend: ", &failure.to_string()));

@@ -1,0 +1,95 @@
+//! Keeps one topic within its part of the budget.
+//!
+//! Records cost something only while the topic is on, so it is switched off until it has earned their cost back. But open
+//! events cost something even then: every new thread gets copies, and every system call takes a slower path. A topic that
+//! keeps losing more to that than it earns is closed for good.
+
+/// The most that a topic may save up or lose, as the income of this many nanoseconds.
+const HORIZON: f64 = 1e9;
+/// What it starts with, and must have again before it goes back on, as a part of that.
+const OPENING: f64 = 0.25;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    On,
+    Off,
+    Closed,
+}
+
+/// One round's figures, in nanoseconds added to the run.
+#[derive(Clone, Copy, Default)]
+pub struct Round {
+    pub income: f64,
+    pub cost: f64,
+    /// The part of `cost` that switching off would not save. While the topic is off, this is an estimate.
+    pub standing: f64,
+}
+
+#[derive(Default)]
+pub struct Ration {
+    /// Beyond the opening balance.
+    balance: f64,
+    drag: f64,
+    is_off: bool,
+}
+
+impl Ration {
+    /// `rate` is the most that a topic can earn in a nanosecond.
+    pub fn is_full(&self, rate: f64) -> bool {
+        self.balance >= rate * HORIZON * (1.0 - OPENING)
+    }
+
+    pub fn settle(&mut self, Round { income, cost, standing }: Round, rate: f64) -> Verdict {
+        let most = rate * HORIZON;
+        self.balance = (self.balance + income - cost).min(most * (1.0 - OPENING));
+        self.drag = (self.drag + standing - income).max(0.0);
+        if self.drag > most * OPENING {
+            // The estimate may date from a burst, so the topic is on for one more round before it is given up.
+            self.drag = most * OPENING;
+            return if std::mem::take(&mut self.is_off) { Verdict::On } else { Verdict::Closed };
+        }
+        self.is_off = self.balance < if self.is_off { 0.0 } else { -most * OPENING };
+        if self.is_off { Verdict::Off } else { Verdict::On }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RATE: f64 = 0.005;
+    const ROUND: f64 = 1e7;
+
+    /// The overhead of 100 seconds, the share of them with the topic on, and the last verdict.
+    fn run(while_on: f64, standing: f64) -> (f64, f64, Verdict) {
+        let (mut ration, mut verdict, mut spent, mut on) = (Ration::default(), Verdict::On, 0.0, 0.0);
+        for _ in 0..10_000 {
+            let cost = match verdict {
+                Verdict::On => while_on,
+                Verdict::Off => standing,
+                Verdict::Closed => break,
+            };
+            (spent, on) = (spent + cost, on + f64::from(verdict == Verdict::On));
+            verdict =
+                ration.settle(Round { income: RATE * ROUND, cost: cost * ROUND, standing: standing * ROUND }, RATE);
+        }
+        (spent / 1e4, on / 1e4, verdict)
+    }
+
+    #[test]
+    fn a_cheap_topic_is_always_on() {
+        assert_eq!(run(0.004, 0.0).1, 1.0);
+    }
+
+    #[test]
+    fn a_dear_topic_is_on_as_much_as_it_can_afford() {
+        let (overhead, on, _) = run(0.1, 0.0);
+        assert!(overhead < RATE * 1.05 && on > 0.04, "{overhead} {on}");
+    }
+
+    #[test]
+    fn a_topic_that_is_dear_even_when_off_is_closed() {
+        let (overhead, _, verdict) = run(0.5, 0.05);
+        assert!(verdict == Verdict::Closed && overhead < RATE / 10.0, "{overhead} {verdict:?}");
+    }
+}

@@ -1,0 +1,141 @@
+//! One topic's events, rings and cost.
+
+use std::io;
+
+use contend_trace::kernel::{self, Topic};
+use contend_trace::{Nanos, Pid, Tid, What};
+use perf_event_open_sys::bindings as sys;
+use rustc_hash::FxHashMap;
+
+use super::Options;
+use super::decoder::{Decoder, Hit, Names};
+use super::hooks::Hook;
+use super::ration::{Ration, Round};
+use crate::perf::record::Body;
+use crate::perf::{self, Attributes, Batch, Channel, Event, Scope};
+use crate::scene::Scene;
+use crate::sink::{Activity, Sink};
+
+/// Other costs, as measured against that of a record: one event's copy for a new thread, one event's part in a context
+/// switch, and the slower path that a system call takes for each of its two tracepoints, even while they are off.
+const COPY: f64 = 4.0;
+const SWITCH: f64 = 0.2;
+const SLOW_PATH: f64 = 0.12;
+/// A ring this full may have had no room for the next record.
+const FULL: f64 = 0.98;
+
+pub struct Source {
+    pub topic: Topic,
+    pub ration: Ration,
+    channel: Channel,
+    /// By the id of each copy.
+    hooks: FxHashMap<u64, Hook>,
+    kinds: usize,
+    /// One idle event for each tracepoint. Only closing a tracepoint's last event is slow.
+    pins: Vec<Event>,
+    decoder: Decoder,
+    is_on: bool,
+    /// Records in a nanosecond, when last seen.
+    rate: f64,
+    /// Since the last settlement.
+    records: u64,
+}
+
+impl Source {
+    /// It is on from the start.
+    pub fn open(topic: Topic, hooks: &[(Hook, Attributes)], scope: Scope<'_>, pages: usize) -> io::Result<Source> {
+        let tracepoints = hooks.iter().filter(|(_, attributes)| attributes.type_ == sys::PERF_TYPE_TRACEPOINT);
+        let pin = |(_, attributes): &(_, Attributes)| {
+            let mut idle = perf::attributes(attributes.type_, attributes.config);
+            idle.set_disabled(1);
+            Event::open(&idle, Some(Tid(0)), None, None)
+        };
+        let channel = Channel::open(&hooks.iter().map(|(_, each)| (*each).into()).collect::<Vec<_>>(), scope, pages)?;
+        if channel.threads_missed > 0 {
+            return Err(io::Error::from_raw_os_error(libc::EMFILE));
+        }
+        let copies = hooks
+            .iter()
+            .enumerate()
+            .flat_map(|(index, (hook, _))| channel.events(index).map(|event| Ok((event.id()?, *hook))));
+        Ok(Source {
+            topic,
+            ration: Ration::default(),
+            hooks: copies.collect::<io::Result<_>>()?,
+            channel,
+            kinds: hooks.len(),
+            pins: tracepoints.map(pin).collect::<io::Result<_>>()?,
+            decoder: Decoder::default(),
+            is_on: true,
+            rate: 0.0,
+            records: 0,
+        })
+    }
+
+    pub fn announce(&self, time: Nanos, on: bool, sink: &mut Sink) {
+        sink.event(time, Tid(0), What::Kernel(kernel::Event::Coverage { topic: self.topic, on }));
+    }
+
+    /// Returns how full the fullest ring was, from 0 to 1.
+    pub fn drain(&mut self, extent: Options, batch: &mut Batch, names: &mut Names, scene: &mut Scene) -> f64 {
+        self.channel.drain(batch);
+        let (own, mut last_on) = (Pid(std::process::id()), FxHashMap::default());
+        for (cpu, record) in batch.records() {
+            let time = scene.clock.of_kernel(record.time);
+            match record.body {
+                Body::Sample(sample) => {
+                    let Some(&hook) = sample.id.and_then(|id| self.hooks.get(&id)) else { continue };
+                    self.records += 1;
+                    last_on.insert(cpu, time);
+                    self.decoder.take(
+                        hook,
+                        &Hit { time, cpu, pid: record.pid, tid: record.tid, sample },
+                        own,
+                        names,
+                        scene,
+                    );
+                }
+                Body::Lost(count) if extent == Options::All => {
+                    scene.sink.event(time, Tid(0), What::Lost { source: contend_trace::Source::Samples, count });
+                }
+                _ => {}
+            }
+        }
+        // A ring tells of its loss only once it has room and another record, which may be much later.
+        if let Some(whole_until) = last_on.into_values().min().filter(|_| batch.fullness > FULL) {
+            self.decoder.lose_track();
+            self.announce(whole_until, false, &mut scene.sink);
+            self.announce(scene.clock.now(), self.is_on, &mut scene.sink);
+        }
+        self.decoder.tidy(scene);
+        batch.fullness
+    }
+
+    /// What the time since the last call has cost, in records.
+    pub fn take_costs(&mut self, elapsed: Nanos, activity: Activity, cpus: usize) -> Round {
+        let records = std::mem::take(&mut self.records) as f64;
+        self.rate = if self.is_on { records / elapsed.as_f64().max(1.0) } else { self.rate };
+        let slow_paths = if self.topic == Topic::SystemCalls { self.rate * elapsed.as_f64() } else { 0.0 };
+        let standing = slow_paths * SLOW_PATH + activity.starts as f64 * (self.kinds * cpus) as f64 * COPY;
+        let switches = if self.is_on { activity.switches as f64 * self.kinds as f64 * SWITCH } else { 0.0 };
+        Round { income: 0.0, cost: records + switches + standing, standing }
+    }
+
+    pub fn switch(&mut self, on: bool, scene: &mut Scene) {
+        if std::mem::replace(&mut self.is_on, on) == on {
+            return;
+        }
+        let before = scene.clock.now();
+        // Starts come before their ends in the list, so no start is left whose end was missed.
+        (0..self.kinds).for_each(|index| self.channel.switch(if on { self.kinds - 1 - index } else { index }, on));
+        if on {
+            self.decoder.lose_track();
+        }
+        self.announce(if on { scene.clock.now() } else { before }, on, &mut scene.sink);
+    }
+
+    /// Closes all but the pins, which is quick.
+    pub fn into_pins(self) -> Vec<Event> {
+        self.pins
+    }
+}
