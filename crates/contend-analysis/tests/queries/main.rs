@@ -1,0 +1,15 @@
+//! Synthetic traces in; times, chosen events and combined reports out.
+
+mod ask;
+mod chaos;
+mod jobs;
+#[path = "../../../contend-trace/tests/trace/nonsense.rs"]
+mod nonsense;
+mod parts;
+mod robustness;
+mod schedule;
+#[allow(dead_code)]
+#[path = "../analysis/script.rs"]
+mod script;
+#[path = "../analysis/soundness.rs"]
+mod soundness;
