@@ -113,7 +113,7 @@ impl<'a> Focus<'a> {
         let (Some(chosen), filter) = (self.chosen, self.query.filter) else { return report };
         let scores: FxHashMap<_, _> =
             report.blocks.iter().map(|block| ((&block.place, block.kind as u8), block.score)).collect();
-        let mut blocks = chosen.finish(damage).blocks;
+        let Report { mut blocks, sampling, .. } = chosen.finish(damage);
         blocks
             .iter_mut()
             .for_each(|block| block.score = scores.get(&(&block.place, block.kind as u8)).copied().flatten());
@@ -128,6 +128,6 @@ impl<'a> Focus<'a> {
         report.findings.retain(is_wanted);
         report.not_worth_fixing.retain(is_wanted);
         report.threads.retain(|thread| self.threads.contains(&thread.tid));
-        Report { blocks, ..report }
+        Report { blocks, sampling, ..report }
     }
 }

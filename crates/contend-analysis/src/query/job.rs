@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Seen;
 use super::outliers::{Outlier, outliers};
 use crate::catalog::Catalog;
+use crate::sampling::Sampling;
 use crate::site::Sites;
 use crate::statistics::{Sums, ratio};
 use crate::{Account, Block, Detail, Finding, Recording, Report};
@@ -62,6 +63,7 @@ pub struct Rank {
     pub findings: Vec<Finding>,
     /// Those of which every call was recorded.
     pub blocks: Vec<Block>,
+    pub sampling: Sampling,
 }
 
 pub struct Member {
@@ -109,6 +111,7 @@ impl Member {
             functions: time.ranked().into_iter().take(MOST_FUNCTIONS).map(describe).collect(),
             findings: report.findings.clone(),
             blocks: report.blocks.iter().filter(|block| block.complete).cloned().collect(),
+            sampling: report.sampling.clone(),
         };
         Member { rank, report }
     }
@@ -147,7 +150,11 @@ impl Job {
             all
         })?;
         report.recording.missing = missing;
-        Some(Job { report: Report { findings, not_worth_fixing, blocks, ..report }, ranks, outliers })
+        Some(Job {
+            report: Report { findings, not_worth_fixing, blocks, sampling: Sampling::default(), ..report },
+            ranks,
+            outliers,
+        })
     }
 }
 
@@ -222,6 +229,13 @@ fn merge_blocks(blocks: impl Iterator<Item = Block>) -> Vec<Block> {
         add(&mut all.running_ns, block.running_ns);
         add(&mut all.runnable_ns, block.runnable_ns);
         add(&mut all.blocked_ns, block.blocked_ns);
+        add(&mut all.suspended_ns, block.suspended_ns);
+        add(&mut all.observer_ns, block.observer_ns);
+        all.durations.merge(&block.durations);
+    }
+    for all in &mut merged {
+        [all.p50_ns, all.p90_ns, all.p99_ns, all.max_ns] =
+            [0.5, 0.9, 0.99, 1.0].map(|rank| all.durations.percentile(rank));
     }
     merged
         .sort_by(|a, b| b.score.unwrap_or(-1.0).total_cmp(&a.score.unwrap_or(-1.0)).then(b.total_ns.cmp(&a.total_ns)));

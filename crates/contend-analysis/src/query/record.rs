@@ -221,7 +221,12 @@ impl<'a> Record<'a> {
                         }),
                     ),
             },
-            What::Counters(ref event) => Record::of_any(event),
+            What::Counters(ref event) => {
+                let slice = Record::new("counters").with("cpu_time_ns", Value::Time(event.cpu_time.0));
+                names.catalog.counters.iter().zip(&event.readings).fold(slice, |slice, (fact, (count, share))| {
+                    slice.with(&fact.name, nested(serde_json::json!({ "count": count, "share": share })))
+                })
+            }
             _ => Record::of_any(what),
         }
     }
@@ -286,6 +291,8 @@ impl<'a> Record<'a> {
                     .named(task.and_then(|label| catalog.label_name(label)))
                     .with(Names::scheduler(key.scheduler), number(key.id))
             }
+            Mark::Start => Record::new("region-start"),
+            Mark::Stop => Record::new("region-stop"),
             _ => Record::of_any(mark),
         }
     }

@@ -45,7 +45,8 @@ pub struct Query<'a> {
 impl<'a> Query<'a> {
     /// `names` are those of the survey's catalog.
     pub fn new(filter: &'a Filter, survey: &Survey, names: &'a Names<'a>) -> Query<'a> {
-        let (timeline, stacks, open_gates, tasks, intervals, entered, left, lost) = Default::default();
+        let stacks = Stacks::new(names.catalog);
+        let (timeline, open_gates, tasks, intervals, entered, left, lost) = Default::default();
         let (matches, picks, is_paused) = (Matches::new(filter, survey, names), filter.picks(), false);
         Query {
             names,
@@ -91,6 +92,7 @@ impl<'a> Query<'a> {
             _ => seen.is_chosen = self.chooses(event, &seen, None),
         }
         match event.what {
+            What::Sample(_) => self.stacks.note_sample(seen.task.map_or(Owner::Thread(event.tid), Owner::Task)),
             What::End => self.left.extend(self.stacks.abandon(Owner::Thread(event.tid))),
             What::Call(_) | What::Mark(Mark::Task { .. }) | What::Lost { .. } if self.is_gated() => {
                 self.move_gate(event.tid)

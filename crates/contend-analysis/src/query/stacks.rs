@@ -2,9 +2,12 @@
 
 use std::hash::BuildHasher;
 
+use contend_trace::sampling::Observation;
 use contend_trace::{BlockId, Cpu, Nanos, Pid, Tid};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::catalog::Catalog;
+use crate::sampling::cost;
 use crate::timeline::{Lane, State, TaskId};
 
 /// Deeper calls are left out.
@@ -30,6 +33,8 @@ pub struct Call {
     pub start: Nanos,
     /// Known once it has returned, which not all do.
     pub length: Option<Nanos>,
+    /// As the report counts it: without the time that its task was on no thread, and the predicted cost of observing.
+    pub net: Option<Nanos>,
     /// The part of `length` in which its thread or task ran, unless some of that time is in an unknown state.
     pub running: Option<Nanos>,
     /// Zero for an outermost call.
@@ -42,27 +47,57 @@ pub struct Call {
     pub is_chosen: bool,
     /// It is, or is inside, one of the filter's functions.
     pub(super) is_within: bool,
-    /// Its owner's running and unknown time when it began.
-    clocks: [Nanos; 2],
+    /// When it began.
+    clocks: Clocks,
+}
+
+/// An owner's totals so far.
+#[derive(Clone, Copy, Debug)]
+struct Clocks {
+    running: Nanos,
+    unknown: Nanos,
+    /// What a net time leaves out.
+    excluded: Nanos,
 }
 
 #[derive(Default)]
 struct Stack {
     open: Vec<Call>,
     too_deep: u64,
+    observer: Nanos,
 }
 
-#[derive(Default)]
-pub(super) struct Stacks(FxHashMap<Owner, Stack>);
+impl Stack {
+    /// Reads the clocks at a step, and then charges for the step.
+    #[inline]
+    fn step(&mut self, lane: &Lane, now: Nanos, cost: Nanos) -> Clocks {
+        let excluded = self.observer + lane.time(State::Ready, now) + lane.time(State::Suspended, now);
+        self.observer += cost;
+        Clocks { running: lane.time(State::Running, now), unknown: lane.time(State::Unknown, now), excluded }
+    }
+}
 
-fn clocks(lane: &Lane, now: Nanos) -> [Nanos; 2] {
-    [lane.time(State::Running, now), lane.time(State::Unknown, now)]
+pub(super) struct Stacks {
+    stacks: FxHashMap<Owner, Stack>,
+    step_cost: Nanos,
+    sample_cost: Nanos,
 }
 
 impl Stacks {
+    pub fn new(catalog: &Catalog) -> Stacks {
+        let [step_cost, sample_cost] =
+            [Observation::CallEvent, Observation::ClockSample].map(|kind| Nanos(cost(catalog, kind) as u64));
+        Stacks { stacks: FxHashMap::default(), step_cost, sample_cost }
+    }
+
+    pub fn note_sample(&mut self, owner: Owner) {
+        self.stacks.entry(owner).and_modify(|stack| stack.observer += self.sample_cost);
+    }
+
     #[inline]
     pub fn enter(&mut self, owner: Owner, pid: Pid, lane: &Lane, block: BlockId, now: Nanos) -> Option<&mut Call> {
-        let Stack { open, too_deep } = self.0.entry(owner).or_default();
+        let stack = self.stacks.entry(owner).or_default();
+        let (clocks, Stack { open, too_deep, .. }) = (stack.step(lane, now, self.step_cost), stack);
         if open.len() == MOST_OPEN {
             *too_deep += 1;
             return None;
@@ -76,13 +111,14 @@ impl Stacks {
             cpu: None,
             start: now,
             length: None,
+            net: None,
             running: None,
             depth: open.len() as u32,
             context: FxBuildHasher.hash_one((outer.map_or(1, |outer| outer.context), block)),
             is_recursive: open.iter().rev().take(RECURSION_REACH).any(|outer| outer.block == block),
             is_chosen: false,
             is_within: outer.is_some_and(|outer| outer.is_within),
-            clocks: clocks(lane, now),
+            clocks,
         };
         open.push(call);
         open.last_mut()
@@ -90,37 +126,38 @@ impl Stacks {
 
     #[inline]
     pub fn leave(&mut self, owner: Owner, lane: &Lane, has_returned: bool, now: Nanos) -> Option<Call> {
-        let stack = self.0.get_mut(&owner)?;
+        let stack = self.stacks.get_mut(&owner)?;
+        let clocks = stack.step(lane, now, self.step_cost);
         if stack.too_deep > 0 {
             stack.too_deep -= 1;
             return None;
         }
         let mut call = stack.open.pop()?;
         if has_returned {
-            let [running, unknown] = clocks(lane, now);
             call.length = Some(now - call.start);
-            call.running = (unknown == call.clocks[1]).then_some(running - call.clocks[0]);
+            call.net = Some(now - call.start - (clocks.excluded - call.clocks.excluded));
+            call.running = (clocks.unknown == call.clocks.unknown).then_some(clocks.running - call.clocks.running);
         }
         Some(call)
     }
 
     pub fn choose_innermost(&mut self, owner: Owner) {
-        if let Some(call) = self.0.get_mut(&owner).and_then(|stack| stack.open.last_mut()) {
+        if let Some(call) = self.stacks.get_mut(&owner).and_then(|stack| stack.open.last_mut()) {
             call.is_chosen = true;
         }
     }
 
     pub fn is_within(&self, owner: Owner) -> bool {
-        self.0.get(&owner).and_then(|stack| stack.open.last()).is_some_and(|call| call.is_within)
+        self.stacks.get(&owner).and_then(|stack| stack.open.last()).is_some_and(|call| call.is_within)
     }
 
     /// The calls that will never be seen to return, innermost first.
     pub fn abandon(&mut self, owner: Owner) -> impl Iterator<Item = Call> + use<> {
-        self.0.remove(&owner).into_iter().flat_map(|stack| stack.open.into_iter().rev())
+        self.stacks.remove(&owner).into_iter().flat_map(|stack| stack.open.into_iter().rev())
     }
 
     pub fn owners(&self) -> Vec<Owner> {
-        let mut owners: Vec<_> = self.0.keys().copied().collect();
+        let mut owners: Vec<_> = self.stacks.keys().copied().collect();
         owners.sort_unstable();
         owners
     }

@@ -10,7 +10,7 @@ use contend_trace::{Cpu, Nanos, Pid, Tid};
 
 use super::lane::{Lane, Present};
 use super::tasks::Slot;
-use super::{Change, Moment, State, Timeline, Wakeup, kernel_id};
+use super::{Change, Moment, State, Timeline, Wakeup};
 
 /// A thread that has not switched for this long is steady.
 const STEADY: Nanos = Nanos::millis(4);
@@ -28,6 +28,8 @@ pub struct Thread {
     /// Unlike the lane's, this is not moved by holds.
     switched_at: Nanos,
     last_known: State,
+    /// It began within the recording, and so had not run before its first switch.
+    is_new: bool,
     woken: Option<Moment>,
 }
 
@@ -81,10 +83,10 @@ impl Timeline {
         }
         let (now, name) = (self.present.now, parent.and_then(|parent| self.threads.get(&parent)?.name.clone()));
         let lane = Lane::new(pid, tid, None, State::Unknown, now);
-        self.threads.insert(tid, Thread { pid, name, life: now..now, lane, switched_at: now, ..Thread::default() });
+        let thread = Thread { pid, name, life: now..now, lane, switched_at: now, ..Thread::default() };
+        self.threads.insert(tid, Thread { is_new: parent.is_some(), ..thread });
         *self.thread_counts.entry(pid).or_default() += 1;
-        // The first thread is already running when the recording meets it.
-        if self.is_tracking() && (parent.is_some() || kernel_id(tid) != pid.0) {
+        if self.is_tracking() && parent.is_some() {
             self.enter(tid, State::Runnable, None);
         }
     }
@@ -129,8 +131,8 @@ impl Timeline {
         let thread = self.thread_mut(tid);
         let (woken, state) = (thread.woken.take(), thread.lane.state());
         match (state, thread.last_known) {
-            (State::Unknown, State::Unknown) => {}
-            (State::Unknown, State::Runnable) => self.reveal(tid, State::Runnable, None),
+            (State::Unknown, State::Unknown) if !thread.is_new => {}
+            (State::Unknown, State::Unknown | State::Runnable) => self.reveal(tid, State::Runnable, None),
             (State::Unknown | State::Running, _) => self.reveal(tid, State::Blocked, None),
             _ => {}
         }

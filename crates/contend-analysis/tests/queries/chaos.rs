@@ -14,7 +14,14 @@ pub fn items(seed: u64, count: usize) -> Vec<Item> {
         let (cpu, other, label) = (Cpu(random.u32(..2)), Tid(random.u32(..4)), LabelId(random.u32(..5)));
         let (length, flag) = (Nanos(random.u64(..5_000_000)), random.bool());
         let task = TaskKey { scheduler: [Scheduler::Fiber, Scheduler::Tokio][random.usize(..2)], id: random.u64(..3) };
-        let steps = [TaskStep::Create(label), TaskStep::Wake, TaskStep::Run(None), TaskStep::Run(Some(label)), TaskStep::Suspend, TaskStep::End];
+        let steps = [
+            TaskStep::Create(label),
+            TaskStep::Wake,
+            TaskStep::Run(None),
+            TaskStep::Run(Some(label)),
+            TaskStep::Suspend,
+            TaskStep::End,
+        ];
         let what = match random.u8(..40) {
             0..3 => What::Start { pid: Pid(random.u32(1..3)), parent: flag.then_some(other) },
             3 => What::End,
@@ -22,7 +29,9 @@ pub fn items(seed: u64, count: usize) -> Vec<Item> {
             8..12 => What::SwitchOut { cpu, still_runnable: flag },
             12 => What::Switches { on: flag },
             13 => What::Lost { source: if flag { Source::Calls } else { Source::Switches }, count: 1 },
-            14 => What::Experiment(Box::new(Experiment { window: length, soloists: vec![None; 2], blocks: Vec::new() })),
+            14 => {
+                What::Experiment(Box::new(Experiment { window: length, soloists: vec![None; 2], blocks: Vec::new() }))
+            }
             15 => What::Hold { length },
             16 => What::Kernel(kernel::Event::Woken { by: kernel::Waker::Thread(other), cpu }),
             17 => What::Kernel(kernel::Event::Interrupt { name: kernel::NameId(0), length }),

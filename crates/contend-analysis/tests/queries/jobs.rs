@@ -36,14 +36,17 @@ fn the_rank_that_the_others_wait_for_is_the_outlier() {
     assert_eq!(odd_ones(&[300, 900, 310, 290, 950, 305]), [1, 4]);
     let job = job(&[300, 310, 900, 290], false);
     let outlier = job.outliers.iter().find(|outlier| outlier.function.is_some()).unwrap();
-    assert_eq!((outlier.function.as_deref(), outlier.value_ns, outlier.typical_ns), (Some("relax"), 900_000_000, 300_000_000));
+    assert_eq!(
+        (outlier.function.as_deref(), outlier.value_ns, outlier.typical_ns),
+        (Some("relax"), 900_000_000, 300_000_000)
+    );
     assert_eq!(job.ranks[0].mpi_ns, Some(700_000_000));
 }
 
 #[test]
 fn neither_noise_nor_an_even_spread_has_outliers() {
-    assert_eq!(odd_ones(&[800, 850, 900, 820]), []);
-    assert_eq!(odd_ones(&[200, 300, 400, 500, 600, 700, 800]), []);
+    assert_eq!(odd_ones(&[800, 850, 900, 820]), [0; 0]);
+    assert_eq!(odd_ones(&[200, 300, 400, 500, 600, 700, 800]), [0; 0]);
 }
 
 #[test]

@@ -27,7 +27,11 @@ fn report(items: &[Item], filter: Filter) -> Report {
 }
 
 fn lock_score(report: &Report) -> Option<u32> {
-    report.findings.iter().find(|finding| finding.cause == Cause::Lock).map(|finding| (finding.score * 100.0).round() as u32)
+    report
+        .findings
+        .iter()
+        .find(|finding| finding.cause == Cause::Lock)
+        .map(|finding| (finding.score * 100.0).round() as u32)
 }
 
 fn calls(report: &Report, function: &str) -> Option<u64> {
@@ -47,11 +51,16 @@ fn a_range_of_time_is_judged_by_itself() {
 #[test]
 fn what_lies_between_stop_and_start_is_cut_out() {
     let mut script = calm_then_contended();
-    for (time, mark) in [(0, Mark::Stop), (1100, Mark::Start), (1300, Mark::Stop), (1602, Mark::Start), (1902, Mark::Stop)] {
+    for (time, mark) in
+        [(0, Mark::Stop), (1100, Mark::Start), (1300, Mark::Stop), (1602, Mark::Start), (1902, Mark::Stop)]
+    {
         script.event(time * MS, 1, What::Mark(mark));
     }
     let report = report(&script.items(), Filter::default());
-    assert_eq!((lock_score(&report), report.recording.wall_ns, calls(&report, "refill")), (Some(50), 500_000_000, Some(100)));
+    assert_eq!(
+        (lock_score(&report), report.recording.wall_ns, calls(&report, "refill")),
+        (Some(50), 500_000_000, Some(100))
+    );
 }
 
 #[test]

@@ -55,7 +55,12 @@ fn senseless_items_give_sound_answers_through_any_filter() {
     for (seed, filter) in (0..300).flat_map(|seed| filters.iter().map(move |filter| (seed, filter))) {
         let items = senseless(seed);
         for thread in usage(&items, filter).threads {
-            let parts = [thread.spent.running_ns, thread.spent.runnable_ns, thread.spent.blocked_ns, Some(thread.spent.held_ns)];
+            let parts = [
+                thread.spent.running_ns,
+                thread.spent.runnable_ns,
+                thread.spent.blocked_ns,
+                Some(thread.spent.held_ns),
+            ];
             assert!(parts.into_iter().sum::<Option<u64>>().is_none_or(|sum| sum == thread.lifetime_ns), "seed {seed}");
         }
         assert!(events(&items, filter).iter().all(|line| line.contains(' ')), "seed {seed}");

@@ -2,7 +2,9 @@
 
 use contend_analysis::query::{Filter, Pattern, Selector, ThreadUse, Usage};
 use contend_analysis::timeline::{Change, Timeline};
-use contend_trace::{CallStep, Class, Cpu, Experiment, Item, Mark, Nanos, Scheduler, TaskKey, TaskStep, Tid, What, kernel};
+use contend_trace::{
+    CallStep, Class, Cpu, Experiment, Item, Mark, Nanos, Scheduler, TaskKey, TaskStep, Tid, What, kernel,
+};
 
 use crate::ask::{between, events, micros, named, usage};
 use crate::script::{MS, SECOND, Script, rounds};
@@ -38,9 +40,15 @@ fn a_task_runs_only_while_its_thread_is_on_a_cpu() {
     let times = [spent.running_ns, spent.runnable_ns, spent.blocked_ns, Some(get.ready_ns), Some(get.suspended_ns)];
     assert_eq!(micros(times), [400, 100, 0, 250, 100]);
     assert_eq!((spent.slices, spent.migrations, get.runs), (Some(3), Some(1), 2));
-    assert_eq!((get.name.as_deref(), get.key, &get.threads[..], &get.cpus[..]), (Some("get"), 7, &[2, 3][..], &[0, 1][..]));
+    assert_eq!(
+        (get.name.as_deref(), get.key, &get.threads[..], &get.cpus[..]),
+        (Some("get"), 7, &[2, 3][..], &[0, 1][..])
+    );
     let spent = &thread(&usage, 2).spent;
-    assert_eq!((micros([spent.running_ns, spent.runnable_ns, spent.blocked_ns]), spent.slices), ([400, 100, 500], Some(2)));
+    assert_eq!(
+        (micros([spent.running_ns, spent.runnable_ns, spent.blocked_ns]), spent.slices),
+        ([400, 100, 500], Some(2))
+    );
     assert_eq!(micros([usage.cpus[1].running_ns, usage.cpus[1].idle_ns]), [400, 600]);
 }
 
@@ -139,7 +147,10 @@ fn a_gap_is_filled_from_the_kernels_totals_or_else_like_the_rest() {
         }
         let usage = usage(&script.items(), &Filter::default());
         let spent = &thread(&usage, 3).spent;
-        assert_eq!([spent.running_ns.unwrap(), spent.estimated_ns].map(|time| (time + 500_000) / 1_000_000), [expected, 800]);
+        assert_eq!(
+            [spent.running_ns.unwrap(), spent.estimated_ns].map(|time| (time + 500_000) / 1_000_000),
+            [expected, 800]
+        );
         assert_eq!(usage.cpus[0].running_ns.unwrap() / 2_000_000, spent.running_ns.unwrap() / 2_000_000);
     }
 }

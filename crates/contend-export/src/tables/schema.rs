@@ -2,7 +2,7 @@
 
 use super::table::Form::{self, Flag, Name, Number, Text};
 
-pub const CALLS: [(&str, Form); 13] = [
+pub const CALLS: [(&str, Form); 14] = [
     ("recording", Number),
     ("start_ns", Number),
     ("pid", Number),
@@ -12,6 +12,7 @@ pub const CALLS: [(&str, Form); 13] = [
     ("block", Name),
     ("block_id", Number),
     ("duration_ns", Number),
+    ("net_ns", Number),
     ("running_ns", Number),
     ("depth", Number),
     ("context", Number),

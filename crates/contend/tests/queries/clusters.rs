@@ -28,7 +28,8 @@ fn placeholders_name_each_recording() {
 
 fn the_slow_rank_of_an_mpi_job_is_the_outlier() {
     let bench = bench(&["queries/lopsided"]);
-    let on_loopback = "--allow-run-as-root --oversubscribe --mca btl self,vader --mca pml ob1 --mca oob_tcp_if_include lo";
+    let on_loopback =
+        "--allow-run-as-root --oversubscribe --mca btl self,vader --mca pml ob1 --mca oob_tcp_if_include lo";
     bench.run(&format!("env HOME=. mpirun {on_loopback} -n 3 contend record --probe relax -- ./lopsided 1")).exited(0);
     let job = ask(&bench, "report contend.*.trace");
     assert_eq!(job.probed("relax")["calls"], 60);
@@ -41,7 +42,11 @@ fn the_slow_rank_of_an_mpi_job_is_the_outlier() {
 fn two_ranks() -> Workbench {
     let bench = bench(&["queries/relay"]);
     for (rank, rounds) in [(0, 10), (1, 30)] {
-        bench.run(&format!("env PMI_RANK={rank} contend record -o %r.trace --no-solo --probe compute -- ./relay {rounds}")).exited(0);
+        bench
+            .run(&format!(
+                "env PMI_RANK={rank} contend record -o %r.trace --no-solo --probe compute -- ./relay {rounds}"
+            ))
+            .exited(0);
         bench.run(&format!("contend export {rank}.trace --format parquet -o tables")).exited(0);
     }
     bench

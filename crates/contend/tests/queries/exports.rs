@@ -41,7 +41,8 @@ fn perfetto<const N: usize>(bench: &Workbench, queries: [&str; N]) -> [String; N
 
 /// The rows of each query on a page of the manual.
 pub fn examples(bench: &Workbench, engine: &str, page: &str) -> Vec<Vec<Value>> {
-    let outcome = bench.run(&format!("env SPARK_LOCAL_IP=127.0.0.1 python3 {READERS}/sql.py {engine} {DOCS}/{page}")).exited(0);
+    let outcome =
+        bench.run(&format!("env SPARK_LOCAL_IP=127.0.0.1 python3 {READERS}/sql.py {engine} {DOCS}/{page}")).exited(0);
     outcome.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
@@ -103,7 +104,8 @@ fn parquet_has_every_level() {
     assert_eq!(plan["running_ns"], running(&bench)[1]);
     assert_eq!((markers.len() as u64, total(markers, "events")), (TASKS, TASKS * ROUNDS));
     let page = std::fs::read_to_string(format!("{DOCS}/exports.md")).unwrap();
-    let undocumented = columns.iter().filter(|column| !page.contains(&format!("`{}`", column["name"].as_str().unwrap())));
+    let undocumented =
+        columns.iter().filter(|column| !page.contains(&format!("`{}`", column["name"].as_str().unwrap())));
     assert_eq!((undocumented.collect::<Vec<_>>(), columns.len() > 25), (Vec::new(), true));
 }
 
@@ -139,7 +141,12 @@ fn memory_does_not_grow_with_the_recording() {
     use contend_trace::{BlockId, CallStep, Event, Mark, Nanos, TaskKey, TaskStep, Tid, What};
     let event = |index: u64| {
         let step = |step| What::Mark(Mark::Task { task: TaskKey { id: index / 4, ..TaskKey::default() }, step });
-        let round = [step(TaskStep::Run(None)), What::Call(CallStep::Enter(BlockId(0))), What::Call(CallStep::Exit), step(TaskStep::End)];
+        let round = [
+            step(TaskStep::Run(None)),
+            What::Call(CallStep::Enter(BlockId(0))),
+            What::Call(CallStep::Exit),
+            step(TaskStep::End),
+        ];
         Item::Event(Event { time: Nanos(index * 100), tid: Tid(1), what: round[index as usize % 4].clone() })
     };
     let benches = [600_000, 1_800_000].map(|count| holding((0..count).map(event)));

@@ -32,7 +32,9 @@ fn tasks_on_a_contended_cpu_are_charged_what_the_kernel_charged() {
 
 fn filters_agree_between_the_commands() {
     let (bench, _) = recorded();
-    for filter in ["--task plan", "--thread left", "--process 'rel*' --from 30ms --to 0.1", "--task key=1,3 --cpu 0-4095"] {
+    for filter in
+        ["--task plan", "--thread left", "--process 'rel*' --from 30ms --to 0.1", "--task key=1,3 --cpu 0-4095"]
+    {
         let entries = ask(&bench, &format!("events {filter} --event compute"));
         let entries = entries.list("events").iter().filter(|event| event["kind"] == "enter").count();
         assert_eq!(ask(&bench, &format!("report {filter}")).probed("compute")["calls"], entries, "{filter}");
