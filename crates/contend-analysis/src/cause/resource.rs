@@ -37,7 +37,7 @@ impl Sites<'_> {
     }
 
     /// The user's own wrapper around `malloc` says little, so its caller is named too.
-    fn allocation_site(&self, stack: StackId) -> String {
+    pub(crate) fn allocation_site(&self, stack: StackId) -> String {
         let (site, locations) = (self.of(stack), self.catalog.stack(stack));
         let outer = locations
             .iter()

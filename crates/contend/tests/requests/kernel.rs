@@ -10,8 +10,7 @@ use libtest_mimic::Trial;
 use crate::DISK;
 use crate::suite::{KERNEL_RECORDS, bench, trials};
 
-const PRIVILEGE: &str =
-    "cd $(mktemp -d) && contend run --details true 2>log; ! grep -q 'kernel level' log && grep -q Recording log";
+const PRIVILEGE: &str = "contend stat -e sched:sched_waking true";
 const NAMESPACES: &str = "unshare --pid --fork --mount-proc true";
 
 pub fn all() -> Vec<Trial> {
