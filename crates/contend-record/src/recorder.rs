@@ -74,6 +74,7 @@ impl<'a> Recorder<'a> {
             (Quota::of(if is_attached { root.0 } else { std::process::id() }), host::proc_is_ours(), processors.len());
         let has_nodes = processors.iter().any(|processor| processor.node != processors[0].node);
         sink.define(Definition::Machine(Machine { processors, cpu_quota: quota.as_ref().map(|quota| quota.cpus) }));
+        contend_trace::scope::here(clock.now()).for_each(|fact| sink.define(fact));
         let lacks = [
             kernel.as_ref().map_or_else(|refusal| Some(refusal.missing()), Kernel::shortfall),
             (!can_read_proc).then(|| host::FOREIGN_PROC.into()),

@@ -76,8 +76,8 @@ pub struct Record {
 
 #[derive(Args)]
 pub struct Recording {
-    /// Where the recording goes; an earlier one is kept as TRACE.old
-    #[arg(short, long, value_name = "TRACE", default_value = DEFAULT_TRACE)]
+    /// Where the recording goes; takes {host}, {pid} and {rank}. An earlier one is kept as TRACE.old
+    #[arg(short, long, value_name = "TRACE", default_value = options::placeholders::default_output(), value_parser = options::placeholders::path())]
     pub output: PathBuf,
     /// The most that observing may slow the program
     #[arg(long, value_name = "PERCENT", default_value = "3", value_parser = percent)]
@@ -106,7 +106,7 @@ pub struct Recording {
 #[derive(Args)]
 pub struct Results {
     /// Also write the result as JSON; - is standard output, for commands that run no program
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = options::placeholders::path())]
     pub json: Option<PathBuf>,
     /// Exit with 1 if a finding's score, from 0 to 1, is above this
     #[arg(long, value_name = "SCORE", value_parser = score)]

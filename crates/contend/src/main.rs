@@ -20,9 +20,11 @@ use ending::Ending;
 fn main() {
     let arguments = Arguments::try_parse().unwrap_or_else(|error| {
         _ = error.print();
-        let runs_a_program = std::env::args_os()
-            .nth(1)
-            .is_some_and(|word| ["run", "record", "demo", "cache", "stat"].iter().any(|name| word == *name));
+        let mut words = std::env::args_os().skip(1);
+        let runs_a_program = words.next().is_some_and(|word| {
+            ["run", "record", "demo", "cache", "stat"].iter().any(|name| word == *name)
+                || (word == "requests" && words.any(|word| word == "--"))
+        });
         Ending::Code(if error.use_stderr() && runs_a_program { failure::OWN_FAILURE } else { error.exit_code() }).exit()
     });
     let runs_a_program = matches!(

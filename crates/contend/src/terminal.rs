@@ -12,6 +12,9 @@ use crate::text::{factor, percent, printable, short_name};
 const WIDTH: usize = 80;
 const BOLD: Style = Style::new().bold();
 const SHOWN: usize = 5;
+/// Lines of `missing` that no verdict depends on.
+const LINES: &str = "Source lines";
+const KERNEL_LEVEL: &str = "The kernel level (";
 
 /// A closed pipe is no failure.
 pub fn to_stdout(text: &str) {
@@ -106,7 +109,7 @@ pub fn report(report: &Report, trace: &Path, details: bool) -> String {
     let lost: f64 = report.findings.iter().map(|finding| finding.lost_ns as f64).sum();
     let wanted = |thread: &contend_analysis::Account| (thread.lifetime_ns - thread.idle_ns.unwrap_or(0)) as f64;
     opening += &match report.findings.len() {
-        0 if recording.missing.iter().all(|line| line.starts_with("Source lines")) => {
+        0 if recording.missing.iter().all(|line| line.starts_with(LINES) || line.starts_with(KERNEL_LEVEL)) => {
             "No interference worth fixing was found.".into()
         }
         0 => "No interference worth fixing was found in what could be observed.".into(),
@@ -130,7 +133,9 @@ pub fn report(report: &Report, trace: &Path, details: bool) -> String {
             &report.not_worth_fixing.iter().take(shown.min(3).max(shown / 2)).map(item).collect::<Vec<_>>().join("; "),
         );
     }
-    let matters = |line: &&String| details || !report.findings.is_empty() || !line.starts_with("Source lines");
+    let matters = |line: &&String| {
+        details || !(line.starts_with(KERNEL_LEVEL) || (line.starts_with(LINES) && report.findings.is_empty()))
+    };
     text.extend(recording.missing.iter().filter(matters).map(|line| paragraph("Missing: ", line)));
     if let Some(share) = recording.incomplete_stacks.filter(|share| *share > 0.25 && recording.samples >= 40) {
         text += &paragraph(

@@ -183,7 +183,8 @@ impl Tally {
             (damage.unknown_records > 0, format!("{} records of kinds that this version does not know. Install a newer Contend.", damage.unknown_records)),
             (agent > 0, format!("{agent} of the agent's events: its rings were full. Give the recorder a free CPU, or lower --budget.")),
             (calls > 0, format!("{calls} markers, entries and exits: the recorder was stopped, or a signal handler or the thread's end cut them short.")),
-            (kernel > 0 || samples > 0, format!("{} of the kernel's records: its buffers were full. Raise ulimit -l, or lower --budget.", kernel.saturating_add(samples))),
+            (kernel > 0, format!("{kernel} of the kernel's records: its buffers were full. Raise ulimit -l, or lower --budget.")),
+            (samples > 0, format!("{samples} samples: the kernel dropped them, as it does when a buffer is full. Raise the period, or the buffer (--sample-buffer; perf's -m).")),
         ];
         missing.extend(lines.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line));
         missing.extend(evidence.solo.shortfall(evidence));

@@ -54,7 +54,7 @@ fn each_refusal_of_perf_events_has_its_own_advice_which_doctor_repeats() {
         let outcome = bench.run(&format!("./refuse_perf {errno} contend run -- ./pair lock 50"));
         outcome.exited(0).said(advice);
         let report = bench.report("contend.trace");
-        let doctor = bench.run(&format!("./refuse_perf {errno} contend doctor --json -")).exited(0).stdout;
+        let doctor = bench.run(&format!("./refuse_perf {errno} contend doctor --no-costs --json -")).exited(0).stdout;
         assert!(Document::parse(&doctor).list("missing").contains(&report.admits(advice).into()), "{doctor}");
         assert!(report.list("threads").iter().all(|thread| thread["runnable_ns"].is_null()), "unknown is not zero");
     }
@@ -105,7 +105,7 @@ fn a_pid_namespace_with_a_foreign_proc_says_so() {
     let bench = bench(&["pair"]);
     let report = bench.best_of_three("unshare -rpf contend run -- ./pair lock 300", finds_the_lock);
     assert_eq!(report.list("threads").len(), 3);
-    let doctor = bench.run("unshare -rpf contend doctor --json -").exited(0).stdout;
+    let doctor = bench.run("unshare -rpf contend doctor --no-costs --json -").exited(0).stdout;
     assert!(Document::parse(&doctor).list("missing").contains(&report.admits("/proc").into()), "{doctor}");
 }
 

@@ -15,7 +15,7 @@ macro_rules! trials {
 pub(crate) use trials;
 
 /// Succeeds where the kernel gives this user its records.
-pub const KERNEL_RECORDS: &str = "contend doctor | grep -q '^ok *kernel records'";
+pub const KERNEL_RECORDS: &str = "contend doctor --no-costs | grep -q '^ok *kernel records'";
 
 const CONTEND: &str = env!("CARGO_BIN_EXE_contend");
 
