@@ -175,6 +175,16 @@ impl<'a> Sites<'a> {
             .or(frames.last().is_none_or(|frame| frame.function.as_deref().is_some_and(is_body)).then_some(0))
     }
 
+    /// The real function at a location, with the line of the innermost code of the user's own that was inlined there.
+    pub fn line(&self, id: LocationId) -> Place {
+        let mut frames = self.catalog.frames(id).iter();
+        let place = self.read(&[id]).place;
+        match frames.find(|frame| frame.line.is_some() && !frame.function.as_deref().is_some_and(is_standard)) {
+            Some(frame) => Place { file: frame.file.clone(), line: frame.line, ..place },
+            None => place,
+        }
+    }
+
     pub fn read(&self, stack: &[LocationId]) -> Site {
         let own = stack.iter().enumerate().find_map(|(depth, id)| Some((depth, self.own_frame(*id)?)));
         let outermost = |depth: usize| (depth, self.catalog.frames(stack[depth]).len().saturating_sub(1));

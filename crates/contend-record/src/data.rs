@@ -26,10 +26,10 @@ pub enum Use {
 }
 
 /// A global, and its value or its distance to a datum.
-type Pointer = (Rc<Module>, FileAddr, u64);
+pub type Pointer = (Rc<Module>, FileAddr, u64);
 
 /// What the debug information should be asked.
-enum Clue {
+pub enum Clue {
     Global(Rc<Module>, FileAddr),
     /// Globals that point at or into the object, each with its distance to the datum; and where it was allocated.
     Heap {
@@ -37,6 +37,48 @@ enum Clue {
         allocated_at: Rc<[LocationId]>,
     },
     Stack(LocationId, i64),
+}
+
+/// How a datum on the heap was used.
+pub struct Usage<'a> {
+    /// Within its allocation, which has `size` bytes.
+    pub offset: u64,
+    pub size: u64,
+    pub at: &'a [LocationId],
+    pub is_lock: bool,
+}
+
+impl Clue {
+    /// The variable and field, as the source would write them.
+    pub fn path(&self, usage: Usage<'_>, program: &Program, names: &mut Names, sink: &Sink) -> Option<String> {
+        let mut ask = |location: &LocationId, question: &dyn Fn(&DebugInfo, FileAddr) -> Option<String>| {
+            let location = sink.locations[location.0 as usize];
+            question(names.debug_info(&program.modules.all[location.module?.0 as usize])?, FileAddr(location.offset))
+        };
+        match self {
+            Clue::Global(module, address) => names.debug_info(module)?.global_path(*address),
+            Clue::Heap { pointers, allocated_at } => {
+                let local = |info: &DebugInfo, pc| info.path_through_local(pc, usage.offset, usage.size, usage.is_lock);
+                // A lock is best known as its owner's field, and an array by the name that it was allocated under.
+                let allocated = &allocated_at[..allocated_at.len().min(5)];
+                let places = if usage.is_lock { [usage.at, allocated] } else { [allocated, usage.at] };
+                let by_local = places.concat().iter().find_map(|location| ask(location, &local));
+                let by_global =
+                    |(module, at, distance): &Pointer| names.debug_info(module)?.path_through_global(*at, *distance);
+                pointers.iter().find_map(by_global).or(by_local)
+            }
+            Clue::Stack(frame, offset) => ask(frame, &|info, pc| info.stack_path(pc, *offset)),
+        }
+    }
+}
+
+/// Those of `globals` that point into an object at or before `address`, each with its distance, the farthest first.
+pub fn pointers_to(globals: &[Pointer], start: u64, address: u64) -> Vec<Pointer> {
+    let inside = globals.iter().filter(|(.., value)| (start..=address).contains(value));
+    let mut pointers: Vec<_> =
+        inside.take(8).map(|(module, at, value)| (module.clone(), *at, address - value)).collect();
+    pointers.sort_by_key(|(.., distance)| std::cmp::Reverse(*distance));
+    pointers
 }
 
 struct Entry {
@@ -130,13 +172,9 @@ impl Data {
                 if entry.last_use > self.globals.0.times(2) {
                     self.globals = (entry.last_use, Some(id), global_pointers(image));
                 }
-                let inside =
-                    self.globals.2.iter().filter(|(.., value)| {
-                        self.globals.1 == Some(id) && (object.start.0..=address.0).contains(value)
-                    });
-                *pointers =
-                    inside.take(8).map(|(module, at, value)| (module.clone(), *at, address.0 - value)).collect();
-                pointers.sort_by_key(|(.., distance)| std::cmp::Reverse(*distance));
+                if self.globals.1 == Some(id) {
+                    *pointers = pointers_to(&self.globals.2, object.start.0, address.0);
+                }
             }
             let node = self.has_nodes.then(|| topology::node_of_page(image.pid.0, address.0)).flatten();
             let datum = Datum { pid: image.pid, address, object, path: None, node };
@@ -159,45 +197,20 @@ impl Data {
         });
         for (_, entry) in entries.into_iter().take(NAMED) {
             let Some((mut datum, Some(clue))) = entry.found else { continue };
-            let mut ask = |location: &LocationId, question: &dyn Fn(&DebugInfo, FileAddr) -> Option<String>| {
-                let location = sink.locations[location.0 as usize];
-                question(
-                    names.debug_info(&program.modules.all[location.module?.0 as usize])?,
-                    FileAddr(location.offset),
-                )
-            };
-            datum.path = match (clue, &datum.object) {
-                (Clue::Global(module, address), Some(object)) => {
-                    let variable = module.binary.as_ref().and_then(|binary| binary.variable_at(address));
-                    if let Some(variable) = variable {
+            let Some(object) = &mut datum.object else { continue };
+            let (offset, mut size) = (datum.address.0.wrapping_sub(object.start.0), 0);
+            match (&clue, &object.kind) {
+                (Clue::Global(module, address), _) => {
+                    if let Some(variable) = module.binary.as_ref().and_then(|binary| binary.variable_at(*address)) {
                         let start = RuntimeAddr(object.start.0 - (address.0 - variable.range.start.0));
-                        datum.object = Some(Object { start, kind: ObjectKind::Global { name: variable.name } });
+                        *object = Object { start, kind: ObjectKind::Global { name: variable.name } };
                     }
-                    names.debug_info(&module).and_then(|info| info.global_path(address))
                 }
-                (
-                    Clue::Heap { pointers, allocated_at },
-                    Some(Object { start, kind: ObjectKind::Heap { size, .. } }),
-                ) => {
-                    let local = |info: &DebugInfo, pc| {
-                        info.path_through_local(pc, datum.address.0 - start.0, *size, entry.is_lock)
-                    };
-                    let by_local = {
-                        // A lock is best known as its owner's field, and an array by the name that it was allocated under.
-                        let (used, allocated) = (&entry.used_at[..], &allocated_at[..allocated_at.len().min(5)]);
-                        let places = if entry.is_lock { [used, allocated] } else { [allocated, used] };
-                        places.concat().iter().find_map(|location| ask(location, &local))
-                    };
-                    pointers
-                        .iter()
-                        .find_map(|(module, at, distance)| {
-                            names.debug_info(module)?.path_through_global(*at, *distance)
-                        })
-                        .or(by_local)
-                }
-                (Clue::Stack(frame, offset), _) => ask(&frame, &|info, pc| info.stack_path(pc, offset)),
-                _ => None,
-            };
+                (_, ObjectKind::Heap { size: allocated, .. }) => size = *allocated,
+                _ => {}
+            }
+            let usage = Usage { offset, size, at: &entry.used_at, is_lock: entry.is_lock };
+            datum.path = clue.path(usage, program, names, sink);
             sink.define(Definition::Datum(datum));
         }
     }
@@ -230,7 +243,7 @@ fn find(image: &Image, address: u64, time: Nanos, cache: &mut UnwindCache, sink:
 }
 
 /// The program's globals that hold what may be pointers: where each is, and its value.
-fn global_pointers(image: &Image) -> Vec<Pointer> {
+pub fn global_pointers(image: &Image) -> Vec<Pointer> {
     let mut pointers = Vec::new();
     let Ok(memory) = image.memory() else { return pointers };
     for mapping in

@@ -53,6 +53,11 @@ impl Binary {
         Some(Variable { name: demangle(&name), range: FileAddr::range(range) })
     }
 
+    /// Where the variables lie, in order. They may overlap.
+    pub fn variable_ranges(&self) -> impl Iterator<Item = Range<FileAddr>> {
+        self.symbol_table().variables.iter().map(|(range, _)| FileAddr::range(range.clone()))
+    }
+
     /// The address of the symbol with this raw (mangled) name. Exported symbols win over local ones.
     pub fn symbol_address(&self, name: &str) -> Option<FileAddr> {
         let find = |file: &Elf, table| {

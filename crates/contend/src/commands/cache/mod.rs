@@ -1,13 +1,187 @@
-//! `cache`.
+//! `cache`: runs a program on emulated caches, or shows the results of an earlier run.
 
+mod cachegrind;
+mod machines;
+mod tables;
+mod view;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use contend_analysis::cache::{Analysis, Report};
+use contend_record::emulation::{Options, emulate};
+use contend_record::translation::Features;
+use contend_trace::Item;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use crate::arguments::DEFAULT_TRACE;
 use crate::ending::Ending;
-use crate::failure::Failure;
+use crate::failure::{Failure, OWN_FAILURE};
+use crate::json::{Json, check_writable};
+use crate::{recording, terminal, text};
+
+/// A shorter run shows no progress.
+const QUIET_START: Duration = Duration::from_secs(1);
 
 /// Run a program on emulated caches, and explain its misses
 #[derive(clap::Args)]
-#[command(after_help = "Example: contend cache --cores 16 -- ./app")]
-pub struct Arguments {}
+#[command(
+    override_usage = "contend cache [OPTIONS] -- PROGRAM [ARGS]...\n       contend cache [OPTIONS] [TRACE]",
+    after_help = "Example: contend cache --cores 16 -- ./app"
+)]
+pub struct Arguments {
+    /// Where the recording goes; an earlier one is kept as TRACE.old [default: contend.trace]
+    #[arg(short, long, value_name = "TRACE")]
+    output: Option<PathBuf>,
+    /// Also write the result as JSON; - is standard output, when no program is run
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Also write the counts in cachegrind's format, for cg_annotate and KCachegrind
+    #[arg(long, value_name = "FILE")]
+    cachegrind: Option<PathBuf>,
+    /// Also list source lines, threads, invalidations, evictions and the timeline
+    #[arg(long)]
+    details: bool,
+    /// Run the program a second time under hardware counters, and compare the totals
+    #[arg(long)]
+    validate: bool,
+    /// The instruction sets that the program is told of
+    #[arg(long, value_name = "WHOSE", value_parser = ["host", "valgrind"])]
+    cpu_features: Option<String>,
+    #[command(flatten)]
+    machines: machines::Machines,
+    /// The program and its arguments, or a recording to show again
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
 
-pub fn run(_: Arguments) -> Result<Ending, Failure> {
-    Err(Failure::Usage("not built yet".into()))
+pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
+    let is_recording = |word: &OsString| {
+        let path = Path::new(word);
+        path.extension().is_some_and(|extension| extension == "trace")
+            || (path.is_file() && recording::open(path).is_ok())
+    };
+    let trace = match &arguments.command[..] {
+        [word] if is_recording(word) => Path::new(word),
+        [] if Path::new(DEFAULT_TRACE).exists() && !arguments.needs_a_program() => Path::new(DEFAULT_TRACE),
+        [] => return Err(Failure::Usage("give a program to run: contend cache -- ./app".into())),
+        _ => return run_program(&arguments),
+    };
+    let shown = if arguments.needs_a_program() {
+        Err(Failure::Usage(format!(
+            "{trace:?} is a recording, which keeps no accesses; to change the machine, run the program again"
+        )))
+    } else {
+        arguments.outputs(trace).and_then(|json| arguments.present(trace, &json, terminal::to_stdout))
+    };
+    Ok(Ending::Code(shown.map_or_else(|failure| complain(&failure, failure.exit_code(false)), |()| 0)))
+}
+
+fn complain(failure: &Failure, code: i32) -> i32 {
+    terminal::to_stderr(&terminal::paragraph("contend: ", &failure.to_string()));
+    code
+}
+
+fn run_program(arguments: &Arguments) -> Result<Ending, Failure> {
+    let (machines, output) = (arguments.machines.resolve()?, arguments.output.clone().unwrap_or(DEFAULT_TRACE.into()));
+    if output.as_os_str() == "-"
+        || std::fs::metadata(&output).is_ok_and(|existing| !existing.is_file() && !existing.is_dir())
+    {
+        return Err(Failure::Usage(format!(
+            "{output:?} is not a file, so the report could not read it back; choose another place with -o"
+        )));
+    }
+    let json = arguments.outputs(&output)?;
+    json.refuse_standard_output()?;
+    let options = Options {
+        program: arguments.command[0].clone(),
+        arguments: arguments.command[1..].to_vec(),
+        features: if arguments.cpu_features.as_deref() == Some("valgrind") {
+            Features::Valgrind
+        } else {
+            Features::Host
+        },
+        validates: arguments.validate,
+        output,
+        machines,
+    };
+    let style =
+        ProgressStyle::with_template("contend: {msg} accesses emulated in {elapsed}").expect("the template is valid");
+    let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr_with_hz(2)).with_style(style);
+    let outcome = emulate(&options, &mut |accesses| {
+        if bar.elapsed() > QUIET_START && !bar.is_hidden() {
+            bar.set_message(tables::count(accesses));
+        }
+    });
+    if bar.elapsed() > QUIET_START {
+        bar.finish_and_clear();
+    }
+    let outcome = outcome?;
+    let presented = match outcome.write_failure {
+        Some(cause) => Err(Failure::Write { path: options.output, cause }),
+        None => arguments.present(&options.output, &json, terminal::to_stderr),
+    };
+    let code = presented.map_or_else(|failure| complain(&failure, OWN_FAILURE), |()| 0);
+    // The program's own failure matters more than ours.
+    Ok(outcome.status.map(Ending::from).filter(|ending| *ending != Ending::Code(0)).unwrap_or(Ending::Code(code)))
+}
+
+fn read(trace: &Path) -> Result<Report, Failure> {
+    let mut analysis = Analysis::default();
+    let damage = recording::read(trace, false, |item| {
+        if let Item::Definition(definition) = item {
+            analysis.define(definition);
+        }
+        Ok(())
+    })?;
+    let absent = || {
+        Failure::Usage(format!("{trace:?} has no results of cache emulation; make them with: contend cache -- ./app"))
+    };
+    analysis.report(damage).ok_or_else(absent)
+}
+
+impl Arguments {
+    fn needs_a_program(&self) -> bool {
+        self.machines != machines::Machines::default()
+            || self.validate
+            || self.cpu_features.is_some()
+            || self.output.is_some()
+    }
+
+    /// Fails now if a file cannot be written, or is an input, rather than after a long run.
+    fn outputs(&self, trace: &Path) -> Result<Json, Failure> {
+        let mut taken: Vec<&Path> =
+            self.machines.files().chain(self.command.iter().map(Path::new)).filter(|file| file.is_file()).collect();
+        for (option, path) in [("--json", &self.json), ("--cachegrind", &self.cachegrind), ("-o", &self.output)] {
+            let Some(path) = path else { continue };
+            let whole = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+            if taken.iter().any(|other| whole(other) == whole(path)) {
+                return Err(Failure::Usage(format!(
+                    "{option} {path:?} would overwrite another file of this command; choose another name"
+                )));
+            }
+            taken.push(path);
+        }
+        match self.cachegrind.as_deref() {
+            Some(path) if path == Path::new("-") => {
+                return Err(Failure::Usage("--cachegrind needs a file name".into()));
+            }
+            Some(path) => check_writable("--cachegrind", path, &[trace])?,
+            None => {}
+        }
+        Json::new(self.json.as_deref(), &[trace])
+    }
+
+    fn present(&self, trace: &Path, json: &Json, print: fn(&str)) -> Result<(), Failure> {
+        let report = read(trace)?;
+        if !json.takes_standard_output() {
+            print(&view::report(&report, &text::printable(&trace.to_string_lossy()), self.details));
+        }
+        if let Some(path) = &self.cachegrind {
+            std::fs::write(path, cachegrind::file(&report))
+                .map_err(|cause| Failure::Write { path: path.clone(), cause })?;
+        }
+        json.write(&report)
+    }
 }

@@ -1,0 +1,451 @@
+//! Feeds the threads' records to the emulators, a turn at a time, in the order of [`super::schedule`].
+//!
+//! A thread that is due and has no records is waited for, and a full ring stops its thread. Of the order in which
+//! things really happened, only that which blocking imposes is kept.
+
+use std::time::{Duration, Instant};
+
+use contend_cache::{Emulator, Machine, Progress, Results, Runner, ThreadId};
+use contend_trace::cache::{self, Fact};
+use contend_trace::{Definition, Nanos};
+use rustc_hash::FxHashMap;
+
+use super::code::Code;
+use super::schedule::Schedule;
+use super::spaces::Spaces;
+use super::spin::{self, Shape, Spin};
+use crate::Error;
+use crate::sink::Sink;
+use crate::translation::{Event, Moment, Notice, Stream, StreamId, Translation};
+
+/// Later threads are counted together.
+const MOST_NAMED_THREADS: ThreadId = 4096;
+/// Turns lengthen up to this many cycles while no line changes hands.
+const LONGEST_TURN: u64 = 1 << 15;
+/// A turn takes at most this fraction of the time since a line last did.
+const QUIET_PER_TURN: u64 = 16;
+const SYSTEM_CALL_CYCLES: u64 = 200;
+/// Words are given back to a ring, and the threads that are not running are looked at, about this often.
+const BATCH_WORDS: usize = 4096;
+const RING_WORDS: u64 = 1 << 16;
+/// A thread that is due and stays silent for this long may have been stopped, and the others go on.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+enum State {
+    Runnable,
+    /// It runs once its next record allows.
+    Away,
+    Spinning(Spin),
+}
+
+struct Thread {
+    stream: Stream,
+    /// Of the stream's words, those that have been replayed and not yet given back.
+    read: usize,
+    id: ThreadId,
+    core: u32,
+    is_pinned: bool,
+    releases: u32,
+    state: State,
+}
+
+impl Thread {
+    fn words(&self) -> &[u64] {
+        self.stream.words().get(self.read..).unwrap_or_default()
+    }
+
+    fn advance(&mut self, words: usize) {
+        self.read += words;
+        if self.read >= BATCH_WORDS || self.words().is_empty() {
+            self.stream.consume(std::mem::take(&mut self.read));
+        }
+    }
+
+    fn runner<'a>(&self, spaces: &'a Spaces) -> Runner<'a> {
+        let space = spaces.of(self.stream.image);
+        Runner { core: self.core, thread: self.id, space: space.number, objects: &space.objects }
+    }
+}
+
+/// Why a turn ended.
+enum End {
+    Passes,
+    /// It has let another thread go on.
+    Releases,
+    Yields,
+    Leaves(State),
+    IsSilent,
+    /// The program wrote on its own ring.
+    IsGarbled,
+}
+
+pub struct Replayed {
+    pub results: Vec<Results>,
+    pub cycles: u64,
+    pub code: Code,
+    pub spaces: Spaces,
+    pub sink: Sink,
+}
+
+pub struct Replay {
+    translation: Translation,
+    emulators: Vec<Emulator>,
+    code: Code,
+    spaces: Spaces,
+    sink: Sink,
+    threads: Vec<Option<Thread>>,
+    by_stream: FxHashMap<StreamId, usize>,
+    /// Those that are not in the schedule.
+    absent: Vec<usize>,
+    schedule: Schedule,
+    named_threads: ThreadId,
+    shortest_turn: u64,
+    /// The first emulator's invalidations, and when they last rose.
+    last_handoff: (u64, u64),
+    words: u64,
+    spins: u64,
+    /// The program's pointers are looked at each time that the words have doubled.
+    next_look: u64,
+    silent_since: Option<Instant>,
+    is_over: bool,
+    failure: Option<String>,
+}
+
+impl Replay {
+    pub fn new(translation: Translation, emulators: Vec<Emulator>, machines: &[Machine], sink: Sink) -> Replay {
+        let (spaces, threads, by_stream, absent, named_threads, last_handoff) = Default::default();
+        let (words, spins, silent_since, is_over, failure) = Default::default();
+        Replay {
+            code: Code::new(machines.iter().any(|machine| machine.instruction_cache.is_some())),
+            schedule: Schedule::new(machines[0].cores),
+            shortest_turn: u64::from(machines[0].transfer_latency).clamp(1, LONGEST_TURN),
+            next_look: RING_WORDS,
+            translation,
+            emulators,
+            spaces,
+            sink,
+            threads,
+            by_stream,
+            absent,
+            named_threads,
+            last_handoff,
+            words,
+            spins,
+            silent_since,
+            is_over,
+            failure,
+        }
+    }
+
+    pub fn accesses(&self) -> u64 {
+        self.emulators[0].accesses()
+    }
+
+    /// Returns early if there is nothing to do.
+    pub fn run_until(&mut self, deadline: Instant) {
+        self.spaces.sweep(&mut self.emulators);
+        while Instant::now() < deadline {
+            if !self.run_batch() {
+                return self.translation.wait(Nanos::millis(2));
+            }
+        }
+    }
+
+    /// Replays what the program left behind. Processes that outlive it are not waited for.
+    pub fn finish(mut self) -> Result<Replayed, Error> {
+        self.is_over = true;
+        self.poll();
+        let limit = self.words + 2 * RING_WORDS * (self.by_stream.len() as u64 + 1);
+        while self.words < limit && self.run_batch() {}
+        let (Replay { emulators, code, spaces, mut sink, spins, failure, .. }, cycles) = {
+            let now = self.schedule.now();
+            (self, now)
+        };
+        sink.define(Definition::Cache(Fact::Spins(spins)));
+        let results = emulators.into_iter().map(|emulator| emulator.finish(cycles)).collect();
+        failure.map_or(Ok(Replayed { results, cycles, code, spaces, sink }), |failure| Err(Error::Setup(failure)))
+    }
+
+    /// False if it must wait for the program.
+    fn run_batch(&mut self) -> bool {
+        self.poll();
+        self.recall_absent();
+        let end = self.words + BATCH_WORDS as u64;
+        while self.words < end {
+            let Some((index, core)) = self.schedule.next() else { return self.words + BATCH_WORDS as u64 > end };
+            let quiet = self.schedule.now().saturating_sub(self.last_handoff.1);
+            let (words, mut cycles) = (self.words, 0);
+            let end =
+                self.turn(index, core, (quiet / QUIET_PER_TURN).clamp(self.shortest_turn, LONGEST_TURN), &mut cycles);
+            if self.words > words {
+                self.silent_since = None;
+            }
+            match end {
+                End::Passes | End::Yields => self.schedule.pass(cycles, matches!(end, End::Yields)),
+                End::Releases => {
+                    self.schedule.pass(cycles, false);
+                    return true;
+                }
+                End::IsSilent if self.words > words => self.schedule.pass(cycles, false),
+                End::IsSilent if !self.gives_up_on(index) => return false,
+                End::IsSilent | End::IsGarbled | End::Leaves(_) => {
+                    self.schedule.leave(cycles);
+                    self.absent.push(index);
+                    match end {
+                        End::IsGarbled => self.remove(index),
+                        End::Leaves(state) => self.thread(index).state = state,
+                        _ => self.thread(index).state = State::Away,
+                    }
+                    return true;
+                }
+            }
+            let now = self.schedule.now();
+            self.emulators.iter_mut().for_each(|emulator| emulator.advance(now));
+            if self.last_handoff.0 != self.emulators[0].invalidations() {
+                self.last_handoff = (self.emulators[0].invalidations(), now);
+                self.recall(|state| matches!(state, State::Spinning(_)), false);
+            }
+        }
+        true
+    }
+
+    fn thread(&mut self, index: usize) -> &mut Thread {
+        self.threads[index].as_mut().expect("a thread leaves the schedule before it is removed")
+    }
+
+    fn gives_up_on(&mut self, index: usize) -> bool {
+        self.is_over
+            || self.thread(index).stream.has_ended()
+            || self.silent_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE
+    }
+
+    fn poll(&mut self) {
+        for notice in self.translation.poll() {
+            match notice {
+                Notice::Image { image, pid, parent } => self.spaces.begin(image, pid, parent),
+                Notice::Code { image, mapping } => {
+                    let found = self.spaces.map_code(image, &mapping, &mut self.sink, &mut self.emulators);
+                    found.into_iter().for_each(|found| self.code.map(mapping.clone(), found));
+                }
+                Notice::Thread(stream) => self.add(stream),
+                Notice::Unobserved(line) => self.sink.missing(line),
+                Notice::Failed(failure) => _ = self.failure.get_or_insert(failure),
+            }
+        }
+    }
+
+    fn add(&mut self, stream: Stream) {
+        self.named_threads = self.named_threads.saturating_add(1);
+        let id = self.named_threads.min(MOST_NAMED_THREADS + 1);
+        self.emulators.iter_mut().for_each(|emulator| emulator.add_thread(id));
+        self.spaces.join(stream.image, stream.pid);
+        let index = self.threads.iter().position(Option::is_none).unwrap_or(self.threads.len());
+        self.threads.resize_with(self.threads.len().max(index + 1), || None);
+        self.by_stream.insert(stream.id, index);
+        self.absent.push(index);
+        let thread = Thread { stream, read: 0, id, core: 0, is_pinned: false, releases: 0, state: State::Away };
+        name(&thread, None, &mut self.sink);
+        self.threads[index] = Some(thread);
+    }
+
+    fn remove(&mut self, index: usize) {
+        self.absent.retain(|&absent| absent != index);
+        let Some(thread) = self.threads[index].take() else { return };
+        self.by_stream.remove(&thread.stream.id);
+        self.spaces.leave(thread.stream.image);
+    }
+
+    fn has_passed(&self, moment: Moment) -> bool {
+        let thread = self.by_stream.get(&moment.stream).and_then(|&index| self.threads[index].as_ref());
+        thread.is_none_or(|thread| thread.releases >= moment.count)
+    }
+
+    fn recall_absent(&mut self) {
+        self.recall(|_| true, false);
+        if self.schedule.runnable() == 0 {
+            self.recall(|_| true, true);
+        }
+    }
+
+    /// Puts back in the schedule the absent threads that can run. With `is_stuck`, no thread is left to wait for.
+    fn recall(&mut self, wanted: fn(&State) -> bool, is_stuck: bool) {
+        let mut place = 0;
+        while let Some(&index) = self.absent.get(place) {
+            let can_run =
+                wanted(&self.thread(index).state) && self.can_run(index, is_stuck && self.schedule.runnable() == 0);
+            let thread = self.thread(index);
+            if can_run {
+                thread.state = State::Runnable;
+                let (core, is_pinned) = (thread.core, thread.is_pinned);
+                self.schedule.enter(index, core, is_pinned);
+                self.absent.remove(place);
+            } else if wanted(&thread.state) && thread.stream.has_ended() {
+                self.remove(index);
+            } else {
+                place += 1;
+            }
+        }
+    }
+
+    fn can_run(&mut self, index: usize, is_stuck: bool) -> bool {
+        let Some(thread) = self.threads[index].as_mut() else { return false };
+        let (runner, emulator) = (thread.runner(&self.spaces), &mut self.emulators[0]);
+        let State::Spinning(spin) = &mut thread.state else {
+            let (after, core) = match Event::decode(thread.words()) {
+                Some((Event::Start { after, core, .. }, _)) => (after, core),
+                Some((Event::Resume { after }, _)) => (after, thread.core),
+                _ => return !thread.words().is_empty(),
+            };
+            thread.core = core;
+            return after.is_none_or(|moment| self.has_passed(moment));
+        };
+        let is_stale = spin.addresses.iter().any(|&address| !emulator.holds(runner, address));
+        spin.is_released |= is_stale || is_stuck || self.words >= spin.released_by;
+        if !spin.is_released {
+            return false;
+        }
+        let (words, passes, has_ended) = spin.skip(thread.stream.words().get(thread.read..).unwrap_or_default());
+        if is_stale && !has_ended {
+            run_pass(&spin.pass, runner, &mut self.emulators);
+        }
+        self.spins += passes;
+        thread.advance(words);
+        has_ended
+    }
+
+    /// Runs a thread for about `budget` cycles, not counting its stalls. All its cycles are added to `cycles`.
+    fn turn(&mut self, index: usize, core: u32, mut budget: u64, cycles: &mut u64) -> End {
+        self.thread(index).core = core;
+        loop {
+            let Some(&header) = self.thread(index).words().first() else { return End::IsSilent };
+            let (progress, end) = match self.emulators[0].describe(header) {
+                Some((_, false)) => self.blocks(index, budget, usize::MAX, false),
+                Some((length, true)) => self.maybe_spin(index, length, budget),
+                None if (header as i64) < 0 => self.event(index),
+                None => (Progress::default(), (!self.define(header)).then_some(End::IsGarbled)),
+            };
+            self.thread(index).advance(progress.words);
+            self.words += progress.words as u64;
+            (*cycles, budget) = (*cycles + progress.cycles + progress.stall, budget.saturating_sub(progress.cycles));
+            if let Some(end) = end.or((budget == 0).then_some(End::Passes)) {
+                return end;
+            }
+        }
+    }
+
+    fn define(&mut self, header: u64) -> bool {
+        let Ok(number) = u32::try_from(header) else { return false };
+        let block = self.translation.block(number).or_else(|| {
+            self.poll();
+            self.translation.block(number)
+        });
+        block.inspect(|block| self.code.define(number, block, &mut self.emulators)).is_some()
+    }
+
+    /// The first emulator decides how far they all go.
+    fn blocks(&mut self, index: usize, budget: u64, most_words: usize, through_spins: bool) -> (Progress, Option<End>) {
+        let (Some(thread), [first, others @ ..]) = (&self.threads[index], &mut self.emulators[..]) else {
+            unreachable!()
+        };
+        let (runner, words) = (thread.runner(&self.spaces), thread.words());
+        let progress = first.run(runner, &words[..words.len().min(most_words)], budget, through_spins);
+        others.iter_mut().for_each(|emulator| _ = emulator.run(runner, &words[..progress.words], u64::MAX, true));
+        (progress, (progress.words == 0).then_some(End::IsGarbled))
+    }
+
+    fn maybe_spin(&mut self, index: usize, length: usize, budget: u64) -> (Progress, Option<End>) {
+        match self.spin(index) {
+            Ok(spinning) => spinning,
+            Err(Shape::Delays) => self.blocks(index, budget, length * 16, true),
+            Err(_) => self.blocks(index, budget, length, true),
+        }
+    }
+
+    /// If the thread has begun to spin, runs one pass and has it wait.
+    fn spin(&mut self, index: usize) -> Result<(Progress, Option<End>), Shape> {
+        let thread = self.threads[index].as_ref().filter(|_| self.by_stream.len() > 1).ok_or(Shape::Unknown)?;
+        let (runner, words) = (thread.runner(&self.spaces), thread.words());
+        let shape = spin::shape(words, &self.emulators[0]);
+        let Shape::Waits(length) = shape else { return Err(shape) };
+        let progress = run_pass(&words[..length], runner, &mut self.emulators);
+        let released_by = self.words + RING_WORDS * self.schedule.runnable() as u64;
+        let mut spin = Spin::new(&words[..length], &self.emulators[0], released_by);
+        // In virtual time the awaited write may have come first.
+        spin.is_released = spin.addresses.iter().any(|&address| self.emulators[0].has_just_regained(runner, address));
+        Ok((Progress { words: length, ..progress }, Some(End::Leaves(State::Spinning(spin)))))
+    }
+
+    fn event(&mut self, index: usize) -> (Progress, Option<End>) {
+        if matches!(Event::decode(self.thread(index).words()), Some((Event::Yield, _)))
+            && let Ok(spinning) = self.spin(index)
+        {
+            return spinning;
+        }
+        let thread = self.threads[index].as_mut().expect("it is running");
+        let words = thread.stream.words().get(thread.read..).unwrap_or_default();
+        let Some((event, length)) = Event::decode(words) else { return (Progress::default(), Some(End::IsGarbled)) };
+        let (image, spaces, emulators) = (thread.stream.image, &mut self.spaces, &mut self.emulators[..]);
+        let (mut progress, mut end) = (Progress::default(), None);
+        match event {
+            Event::Repeat { block, .. } | Event::Lanes { block, .. }
+                if emulators[0].describe(block.into()).is_none() =>
+            {
+                return (progress, (!self.define(block.into())).then_some(End::IsGarbled));
+            }
+            Event::Repeat { times, step, record, .. } => {
+                progress = on_all(emulators, |emulator| emulator.repeat(thread.runner(spaces), &record, times, step));
+            }
+            Event::Lanes { block, lanes } => {
+                progress =
+                    on_all(emulators, |emulator| emulator.scatter(thread.runner(spaces), block.into(), lanes.clone()));
+            }
+            Event::Allocate { address, size, caller } => {
+                spaces.allocate(
+                    (image, false),
+                    address..address.saturating_add(size),
+                    caller,
+                    &mut self.sink,
+                    emulators,
+                );
+            }
+            Event::Map { range, caller } => spaces.allocate((image, true), range, caller, &mut self.sink, emulators),
+            Event::Spawn { caller } => spaces.note_frames(image, thread.id, caller, &mut self.sink),
+            Event::Free { address } => spaces.free(image, address, emulators),
+            Event::Unmap { range } => spaces.unmap(image, range, emulators),
+            Event::Start { stack, .. } => spaces.start_thread(image, thread.id, stack, emulators),
+            Event::Named { name: bytes } => name(thread, Some(&bytes), &mut self.sink),
+            Event::Moved { core } => {
+                (thread.core, thread.is_pinned, end) = (core, true, Some(End::Leaves(State::Away)))
+            }
+            Event::Release => (thread.releases, end) = (thread.releases + 1, Some(End::Releases)),
+            Event::Sleep => (progress.cycles, end) = (SYSTEM_CALL_CYCLES, Some(End::Leaves(State::Away))),
+            Event::Yield => (progress.cycles, end) = (SYSTEM_CALL_CYCLES, Some(End::Yields)),
+            Event::Resume { .. } => {}
+        }
+        if self.words >= self.next_look {
+            self.next_look = 2 * self.words;
+            spaces.look_at_pointers(image);
+        }
+        (Progress { words: length, ..progress }, end)
+    }
+}
+
+/// Returns the progress of the first.
+fn on_all(emulators: &mut [Emulator], run: impl FnMut(&mut Emulator) -> Progress) -> Progress {
+    emulators.iter_mut().map(run).reduce(|first, _| first).unwrap_or_default()
+}
+
+fn run_pass(pass: &[u64], runner: Runner<'_>, emulators: &mut [Emulator]) -> Progress {
+    let records: Vec<u64> = spin::records(pass, &emulators[0]).flatten().flatten().copied().collect();
+    on_all(emulators, |emulator| emulator.run(runner, &records, u64::MAX, true))
+}
+
+fn name(thread: &Thread, bytes: Option<&[u8]>, sink: &mut Sink) {
+    let name = bytes
+        .and_then(|bytes| bytes.split(|&byte| byte == 0).next())
+        .map(|name| String::from_utf8_lossy(name).into_owned());
+    if thread.id <= MOST_NAMED_THREADS {
+        let (id, pid, tid) = (cache::ThreadId(thread.id.into()), thread.stream.pid, thread.stream.tid);
+        sink.define(Definition::Cache(Fact::Thread { id, pid, tid, name }));
+    }
+}
