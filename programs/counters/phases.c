@@ -1,5 +1,4 @@
 // Makes system calls and page faults in phases of uneven length, for SECONDS of its own CPU time. Prints what it made.
-//
 // With a second argument it starts that many threads instead, of which thread N faults N thousand times and ends.
 
 #define _GNU_SOURCE

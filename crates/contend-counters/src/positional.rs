@@ -1,10 +1,10 @@
 //! Positional mean error and multiple linear regression: corrections to DIRA, for each position in a gap.
 //!
 //! Both learn from fully counted columns, which are given the gaps of the event in hand. Rates are divided by their
-//! column's mean, so that one event can teach another.
+//! column's mean reading, so that one event can teach another.
 
 use crate::interpolation::Clock;
-use crate::series::{Column, Series, mean};
+use crate::series::{Column, Series};
 use crate::track::{Point, Span, Track};
 
 /// Slices further than this from a reading share one position.
@@ -58,7 +58,11 @@ impl Corrections {
         let slices = laps.flat_map(|start| pupil.points.iter().map(move |point| start + point.slice));
         let measured: Vec<_> = slices.take_while(|&slice| slice < length).collect();
         for column in teachers(school, &pupil.column.name) {
-            let mean_rate = mean(&column.counts) / mean(&school.durations);
+            let total = |values: &[f64]| measured.iter().map(|&slice| values[slice]).sum::<f64>();
+            let mean_rate = total(&column.counts) / total(&school.durations);
+            if !mean_rate.is_normal() {
+                continue;
+            }
             let rate = |slice: usize| column.counts[slice] / school.durations[slice] / mean_rate;
             for pair in measured.windows(2) {
                 let [before, after] = [pair[0], pair[1]].map(|slice| Point { slice, rate: rate(slice) });

@@ -52,8 +52,9 @@ impl Line<'_> {
     }
 
     fn is_comment(self) -> bool {
-        self.text.trim_start_matches([' ', '"']).starts_with("# ")
-            || self.text.starts_with('#') && !self.text.starts_with("#N/A")
+        const SPREADSHEET_ERRORS: [&str; 7] = ["N/A", "DIV/0!", "VALUE!", "REF!", "NUM!", "NAME?", "NULL!"];
+        let rest = self.text.trim_start_matches([' ', '"']).strip_prefix('#');
+        rest.is_some_and(|rest| !SPREADSHEET_ERRORS.iter().any(|error| rest.starts_with(error)))
     }
 
     fn check_size(self, slices: usize, events: usize) -> Result<(), Error> {

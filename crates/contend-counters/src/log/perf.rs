@@ -170,7 +170,14 @@ pub fn parse(text: &str, separator: &str, decimal: Option<Decimal>) -> Result<Lo
 }
 
 /// Whether the line starts with a time as perf prints it, and so is no title.
-pub fn looks_timed(line: Line<'_>) -> bool {
+fn looks_timed(line: Line<'_>) -> bool {
     let parts = line.text.trim_start().split_once('.');
     parts.is_some_and(|(seconds, rest)| is_digits(seconds) && rest.get(..9).is_some_and(is_digits))
+}
+
+/// Whether perf wrote the line without `-x`, in columns.
+pub fn is_for_reading(line: Line<'_>) -> bool {
+    let mut words = line.text.split(' ').filter(|word| !word.is_empty());
+    let is_name = |word: &str| word.starts_with(char::is_alphabetic) && !is_gap(word);
+    looks_timed(line) && words.next().is_some_and(|time| time.parse::<f64>().is_ok()) && words.any(is_name)
 }

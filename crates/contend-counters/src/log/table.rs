@@ -8,6 +8,7 @@ use crate::{Cell, Series};
 /// Counts in a first column of these names would be row numbers.
 const INDEX_NAMES: [&str; 4] = ["", "index", "slice", "Unnamed: 0"];
 
+#[derive(Clone)]
 struct Header<'a> {
     line: Line<'a>,
     separator: &'static str,
@@ -22,27 +23,29 @@ fn split<'a>(text: &'a str, separator: &str, cells: &mut Vec<&'a str>) {
     }
 }
 
+fn is_text(cell: &str) -> bool {
+    !is_gap(cell) && loosely(cell, None).is_none()
+}
+
 fn is_time(name: &str) -> bool {
     let word = name.split([' ', '_', '(', '[']).next().unwrap_or(name);
     ["time", "timestamp"].iter().any(|time| word.eq_ignore_ascii_case(time))
 }
 
-/// The first line without numbers that is followed by a line with some. Titles above it are narrower than their sequel.
+/// The first line without numbers that is followed by a row of them.
 fn header<'a>(text: &'a str, separator: &'static str) -> Option<Header<'a>> {
-    let mut above: Option<Header<'a>> = None;
+    // A row that opens with text may be a note among the titles, so a header above such rows can still be outdone.
+    let (mut above, mut doubtful): (Option<Header<'a>>, Option<Header<'a>>) = (None, None);
     for line in lines(text).take(OPENING) {
         let mut cells = Vec::new();
         split(line.text.trim_start_matches('#'), separator, &mut cells);
         let has_numbers = cells.iter().any(|cell| loosely(cell, None).is_some());
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
-        if has_numbers && !line.is_comment() {
-            let is_note = loosely(cells[0], None).is_none() && !is_gap(cells[0]);
-            let fits = |above: &mut Header<'_>| {
-                !is_note || is_time(above.names[0]) || above.names.len() > cells.len().max(2) - 1
-            };
-            if let found @ Some(_) = above.take_if(fits) {
-                return found;
+        if has_numbers && !line.is_comment() && above.is_some() {
+            if !is_text(cells[0]) {
+                return above;
             }
+            doubtful = [above.clone(), doubtful].into_iter().flatten().max_by_key(|header| header.names.len());
         } else if !has_numbers && !cells.iter().all(|cell| is_gap(cell)) {
             // A comment is the header only for want of another, as NumPy writes it.
             if !line.is_comment() || above.as_ref().is_none_or(|above| above.line.is_comment()) {
@@ -50,32 +53,50 @@ fn header<'a>(text: &'a str, separator: &'static str) -> Option<Header<'a>> {
             }
         }
     }
-    None
+    doubtful
 }
 
 fn find_header(text: &str) -> Result<Header<'_>, Error> {
-    let found = SEPARATORS.into_iter().rev().filter_map(|separator| header(text, separator));
-    let is_aligned = |header: &Header<'_>| header.separator == " " && !header.line.text.contains([',', ';', '\t', '|']);
-    let widest =
-        found.filter(|header| header.separator != " " || is_aligned(header)).max_by_key(|header| header.names.len());
-    let first = lines(text)
-        .take(OPENING)
-        .find(|line| !line.is_comment() && line.text.contains(|letter: char| letter.is_ascii_digit()));
-    match (widest, first) {
-        (header, Some(line))
-            if perf::looks_timed(line)
-                && line.text.contains("  ")
-                && line.text.contains(char::is_alphabetic)
-                && header.as_ref().is_none_or(|header| header.line.is_comment()) =>
-        {
-            Err(line.error("this is perf's layout for reading; run perf stat -I again with -x ,"))
+    let is_plausible =
+        |header: &Header<'_>| header.separator != " " || !header.line.text.contains([',', ';', '\t', '|']);
+    let found = SEPARATORS.into_iter().rev().filter_map(|separator| header(text, separator)).filter(is_plausible);
+    let widest = found.max_by_key(|header| header.names.len());
+    let has_digits = |line: &Line<'_>| line.text.contains(|letter: char| letter.is_ascii_digit());
+    let first = lines(text).take(OPENING).filter(|line| !line.is_comment()).find(has_digits);
+    if let Some(line) = first.filter(|&line| perf::is_for_reading(line)) {
+        return Err(line.error("this is perf's layout for reading; run perf stat -I again with -x ,"));
+    }
+    widest.ok_or_else(|| match first.filter(|line| !line.text.starts_with(char::is_alphabetic)) {
+        Some(line) => {
+            line.error("expected a header row of event names above this, or the output of perf stat with -I and -x")
         }
-        (Some(header), _) => Ok(header),
-        (None, Some(line)) if !line.text.starts_with(char::is_alphabetic) => {
-            Err(line
-                .error("expected a header row of event names above this, or the output of perf stat with -I and -x"))
+        None => Error::Empty,
+    })
+}
+
+impl<'a> Header<'a> {
+    fn rows(&self, text: &'a str) -> impl Iterator<Item = Line<'a>> + Clone + use<'a> {
+        lines(text).skip(self.line.number).filter(|line| !line.is_comment())
+    }
+
+    /// Whether each column is something other than an event: the time, a row number, or remarks.
+    fn labels(&self, text: &'a str) -> Vec<bool> {
+        let (mut cells, mut seen) = (Vec::new(), vec![(0, false); self.names.len()]);
+        for line in self.rows(text).take(OPENING) {
+            split(line.text, self.separator, &mut cells);
+            for ((texts, has_digits), cell) in seen.iter_mut().zip(&cells) {
+                *texts += usize::from(is_text(cell));
+                *has_digits |= cell.starts_with(|letter: char| letter.is_ascii_digit());
+            }
         }
-        (None, _) => Err(Error::Empty),
+        let is_label = |(place, (name, (texts, has_digits))): (usize, (&&str, (usize, bool)))| {
+            Some(place) == self.time() || place == 0 && INDEX_NAMES.contains(name) || texts > 1 && !has_digits
+        };
+        self.names.iter().zip(seen).enumerate().map(is_label).collect()
+    }
+
+    fn time(&self) -> Option<usize> {
+        self.names.iter().position(|name| is_time(name))
     }
 }
 
@@ -103,12 +124,11 @@ fn durations(times: &mut [Box<str>], rows: &[usize], decimal: Option<Decimal>) -
 }
 
 pub fn parse(text: &str, decimal: Option<Decimal>) -> Result<Log, Error> {
-    let Header { line: title, separator, names } = find_header(text)?;
-    let time = names.iter().position(|name| is_time(name));
-    let is_label = |place: usize| Some(place) == time || place == 0 && INDEX_NAMES.contains(&names[0]);
-    let (label_places, event_places): (Vec<_>, Vec<_>) = (0..names.len()).partition(|&place| is_label(place));
+    let header = find_header(text)?;
+    let (rows, is_label, time) = (header.rows(text), header.labels(text), header.time());
+    let Header { line: title, separator, names } = header;
+    let (label_places, event_places): (Vec<_>, Vec<_>) = (0..names.len()).partition(|&place| is_label[place]);
     title.check_size(0, event_places.len())?;
-    let (mut cells, rows) = (Vec::new(), lines(text).skip(title.number).filter(|line| !line.is_comment()));
     let shown = |line: Line<'_>| cells::owned(line.text, separator).into_iter().find_map(Decimal::shown_by);
     let has_marks =
         |line: &Line<'_>| line.text.contains('.') || line.text.contains(if separator == "," { '"' } else { ',' });
@@ -118,7 +138,7 @@ pub fn parse(text: &str, decimal: Option<Decimal>) -> Result<Log, Error> {
     let label = |&place: &usize| Labels { name: names[place].to_owned(), place, cells: Vec::new() };
     let (mut labels, mut numbers): (Vec<_>, _) = (label_places.iter().map(label).collect(), Vec::new());
     // For each blank row, the number of slices above it.
-    let mut blanks = Vec::new();
+    let (mut blanks, mut cells) = (Vec::new(), Vec::new());
     for line in rows {
         split(line.text, separator, &mut cells);
         if cells.iter().all(|cell| cell.is_empty()) {
