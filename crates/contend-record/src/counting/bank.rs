@@ -8,6 +8,7 @@ use std::io;
 use contend_counters::Schedule;
 use contend_trace::counters::{Event as Slice, Fact};
 use contend_trace::{Nanos, Tid};
+use perf_event_open_sys::bindings as sys;
 
 use super::Options;
 use super::access::Access;
@@ -28,6 +29,9 @@ pub struct Row<S: Source> {
     pub counter: Option<Counter<S>>,
     /// A second copy that never rests.
     pub truth: Option<Counter<S>>,
+    /// A copy of a tracepoint that is on while the real one rests, and is never read. A hit takes about 100 ns, so the
+    /// program would otherwise run slower just while it is watched, and every estimate would be too low.
+    ballast: Option<Counter<S>>,
     last: Reading,
     is_on: bool,
     /// It came on after the slice began.
@@ -43,6 +47,7 @@ impl<S: Source> Row<S> {
 
     fn switch(&self, on: bool) {
         self.counter.iter().for_each(|counter| counter.switch(on));
+        self.ballast.iter().for_each(|ballast| ballast.switch(!on));
     }
 
     /// The part of `cpu_ns` for which a reading speaks. `was_on_throughout` spares it the comparison with the clock,
@@ -108,10 +113,13 @@ impl<S: Source + Copy> Bank<S> {
             // A second copy of a hardware event would need the very counter that is lacking.
             let is_checked = options.verify && line.takes_turns && !line.event.encodings[0].needs_counter;
             let truth = access.filter(|_| is_checked).map(|access| open(access, &[], true)).transpose()?;
-            rows.push(Row { line, counter, truth, last: Reading::default(), is_on, is_late: false });
+            let is_costly = line.takes_turns && line.event.encodings[0].kind == sys::PERF_TYPE_TRACEPOINT;
+            let ballast = access.filter(|_| is_costly).map(|access| open(access, &[], !is_on)).transpose()?;
+            rows.push(Row { line, counter, truth, ballast, last: Reading::default(), is_on, is_late: false });
         }
         for row in rows.iter().filter(|_| tids.is_some()) {
-            row.truth.iter().chain(row.counter.iter().filter(|_| row.is_on)).for_each(|counter| counter.switch(true));
+            row.truth.iter().for_each(|truth| truth.switch(true));
+            row.switch(row.is_on);
         }
         let (signals, slots) =
             ([1, 2].map(|anchor| plan.anchors[anchor].unwrap_or(clock)), (!turns.is_empty()).then_some(plan.slots));
@@ -130,36 +138,43 @@ impl<S: Source + Copy> Bank<S> {
         self.rows.iter().map(|row| row.line.fact()).chain([elapsed]).collect()
     }
 
-    /// Ends a slice. None if the program has not run since the last one, and then the same events stay on.
+    /// Ends a slice. None if the program has not run since the last one.
     pub fn turn(&mut self, now: Nanos) -> Option<Slice> {
-        let mut readings = vec![None; self.rows.len()];
-        readings[self.clock] = self.rows[self.clock].advance();
-        let elapsed = now - std::mem::replace(&mut self.last_turn, now);
-        let cpu_ns = readings[self.clock].map(|reading| reading.running_ns).filter(|&ns| ns > 0)?;
         let mut stays_on: Vec<_> = self.rows.iter().map(|row| !row.line.takes_turns).collect();
         self.schedule.deal().into_iter().flat_map(|group| &self.turns[group]).for_each(|&row| stays_on[row] = true);
-        let changing = |rows: &[Row<S>], on: bool| {
-            (0..rows.len()).filter(|&row| stays_on[row] == on && rows[row].is_on != on).collect::<Vec<_>>()
+        let changing = |on: bool| {
+            (0..self.rows.len()).filter(|&row| stays_on[row] == on && self.rows[row].is_on != on).collect::<Vec<_>>()
         };
-        let (leaving, coming) = (changing(&self.rows, false), changing(&self.rows, true));
-        leaving.iter().for_each(|&row| self.rows[row].switch(false));
+        let (leaving, coming) = (changing(false), changing(true));
         for &row in &coming {
             // An `exec` can switch a resting event on in one process. What it counted then belongs to no slice.
             self.rows[row].advance();
         }
+        // In this order, a delay between two steps is time that no event claims, and never time that two slices do.
+        leaving.iter().for_each(|&row| self.rows[row].switch(false));
+        let clock = self.rows[self.clock].advance().filter(|clock| clock.running_ns > 0);
         coming.iter().for_each(|&row| self.rows[row].switch(true));
-        let mut cells = Vec::with_capacity(self.rows.len() + 1);
-        for (index, row) in self.rows.iter_mut().enumerate() {
-            let reading = readings[index].or_else(|| row.is_on.then(|| row.advance()).flatten());
-            cells.push(reading.map_or((0.0, 0.0), |reading| {
-                let share = row.share(reading, cpu_ns, !row.is_late && stays_on[index]);
-                (reading.value as f64 * row.line.event.scale, share as f32)
-            }));
-            (row.is_late, row.is_on) = (!row.is_on, stays_on[index]);
-        }
-        self.teach_schedule(&cells);
-        cells.push((elapsed.as_f64(), 1.0));
-        Some(Slice { cpu_time: Nanos(cpu_ns), readings: cells })
+        let elapsed = now - std::mem::replace(&mut self.last_turn, now);
+        let slice = clock.map(|clock| {
+            let mut readings = self.read(clock, &stays_on);
+            self.teach_schedule(&readings);
+            readings.push((elapsed.as_f64(), 1.0));
+            Slice { cpu_time: Nanos(clock.running_ns), readings }
+        });
+        self.rows
+            .iter_mut()
+            .zip(stays_on)
+            .for_each(|(row, stays_on)| (row.is_late, row.is_on) = (!row.is_on, stays_on));
+        slice
+    }
+
+    fn read(&mut self, clock: Reading, stays_on: &[bool]) -> Vec<(f64, f32)> {
+        let cell = |(index, row): (usize, &mut Row<S>)| {
+            let reading = if index == self.clock { clock } else { row.is_on.then(|| row.advance())?? };
+            let share = row.share(reading, clock.running_ns, !row.is_late && stays_on[index]);
+            Some((reading.value as f64 * row.line.event.scale, share as f32))
+        };
+        self.rows.iter_mut().enumerate().map(cell).map(Option::unwrap_or_default).collect()
     }
 
     fn teach_schedule(&mut self, cells: &[(f64, f32)]) {

@@ -14,6 +14,7 @@ pub fn all() -> Vec<Trial> {
     trials![
         estimates_agree_with_the_full_counts if KERNEL_RECORDS,
         a_tracepoint_is_exact_alone_and_close_in_turns if TRACEPOINTS,
+        the_cost_of_a_busy_tracepoint_does_not_bias_its_estimate if TRACEPOINTS,
         intervals_add_up_in_json_and_csv if KERNEL_RECORDS,
         short_threads_and_children_get_their_own_counts if KERNEL_RECORDS,
         a_running_process_is_counted_and_left_running if KERNEL_RECORDS,
@@ -51,7 +52,7 @@ fn assert_close(event: &Value, truth: f64) {
 fn estimates_agree_with_the_full_counts() {
     let bench = bench(PHASES);
     for choice in ["", "--schedule random --method mlr", "--schedule round-robin --method dira"] {
-        let events = "page-faults,minor-faults:u,{cpu-clock,faults:u},task-clock";
+        let events = "page-faults,minor-faults:u,{minor-faults,faults:u},task-clock";
         let (document, _) = stat(&bench, &format!("-e '{events}' --slots 2 --verify {choice} -- ./phases 1"));
         let (rotating, clock) = document.list("events").split_at(4);
         rotating.iter().for_each(|event| assert_close(event, number(event, "truth")));
@@ -69,6 +70,12 @@ fn a_tracepoint_is_exact_alone_and_close_in_turns() {
     let (document, _) =
         stat(&bench, &format!("{events} --slots 1 --verify -- sh -c 'for n in 1 2 3 4 5; do ./phases 0.2; done'"));
     document.list("events").iter().for_each(|event| assert_close(event, number(event, "truth")));
+}
+
+fn the_cost_of_a_busy_tracepoint_does_not_bias_its_estimate() {
+    let line = "-e raw_syscalls:sys_enter,major-faults --slots 1 -- dd if=/dev/zero of=/dev/null bs=1 count=2000000";
+    let calls = number(&stat(&bench(&[]), line).0.list("events")[0], "count");
+    assert!((calls / 4e6 - 1.0).abs() < 0.08, "{calls}");
 }
 
 fn intervals_add_up_in_json_and_csv() {

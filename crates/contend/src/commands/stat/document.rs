@@ -8,6 +8,9 @@ use serde::{Serialize, Serializer};
 
 use super::metrics::{Metric, metrics};
 
+/// The kernel's times include its own switching of counters, so no rate is known better than this.
+const TIMING_DOUBT: f64 = 0.003;
+
 #[derive(Serialize)]
 pub struct Document<'a> {
     version: u32,
@@ -89,6 +92,7 @@ impl<'a> Count<'a> {
 
     /// Events come in whole numbers, unless they were scaled to a unit such as joules.
     fn of(fact: &'a Fact, sum: Sum) -> Count<'a> {
+        let sum = Sum { margin: sum.margin + TIMING_DOUBT * (sum.value - sum.counted), ..sum };
         let count = Count::new(Some(&fact.name), Some(sum).filter(|sum| sum.is_known() && fact.unsupported.is_none()));
         let measured_share = fact.unsupported.is_none().then(|| count.measured_share.unwrap_or(0.0));
         let round = |number: Option<f64>| {

@@ -112,6 +112,8 @@ pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
         counting::count(&Run { options: &options, target: &target, interval, slice, duration }, |step| match step {
             Step::Began(described) => {
                 facts = described;
+                // The last is the wall clock, whose ups and downs would teach pme and mlr nothing about an event.
+                facts.truncate(facts.len() - usize::from(estimator.method.learns()));
                 tally = Tally::new(estimator.clone(), facts.iter().map(|fact| fact.name.as_str()));
             }
             Step::Slice(slice) => tally.push(slice.cpu_time.as_f64(), &cells(&slice)),
