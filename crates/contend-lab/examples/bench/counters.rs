@@ -13,7 +13,7 @@ use crate::{Bench, Failure, median};
 /// Never looked at while the estimator was designed.
 const HELD_OUT: [&str; 3] = ["625.x264_s0", "canneal", "fluidanimate"];
 const EVENTS: &str =
-    "page-faults,minor-faults,context-switches,cpu-clock,syscalls:sys_enter_read,syscalls:sys_enter_write";
+    "page-faults,minor-faults,context-switches,raw_syscalls:sys_enter,syscalls:sys_enter_read,syscalls:sys_enter_write";
 
 fn json(bench: &Bench, line: &str) -> Result<Value, Failure> {
     bench.time(line)?;

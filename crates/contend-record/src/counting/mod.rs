@@ -16,7 +16,7 @@ mod threads;
 
 use contend_counters::Policy;
 
-use crate::pmu::{self, Catalog, Group};
+use crate::pmu::Group;
 pub use recorded::Counters;
 pub use run::{Counted, Run, Step, count};
 pub use threads::Thread;
@@ -35,9 +35,5 @@ pub struct Options {
 }
 
 /// What is counted when no event is named.
-pub fn default_set(catalog: &Catalog) -> Result<Vec<Group>, pmu::Error> {
-    catalog.parse(
-        "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses,\
-         cache-references,cache-misses,L1-dcache-loads,L1-dcache-load-misses,dTLB-load-misses",
-    )
-}
+pub const DEFAULT_SET: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,\
+    branch-misses,cache-references,cache-misses,L1-dcache-loads,L1-dcache-load-misses,dTLB-load-misses";

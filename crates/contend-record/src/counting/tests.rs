@@ -9,7 +9,7 @@ use contend_trace::{Cpu, Nanos, Tid};
 use perf_event_open_sys::bindings as sys;
 
 use super::bank::Bank;
-use super::{Options, default_set};
+use super::{DEFAULT_SET, Options};
 use crate::perf::Attributes;
 use crate::pmu::tests::hybrid_machine;
 use crate::pmu::{Catalog, Reading, Source};
@@ -171,7 +171,7 @@ fn counts_on_two_kinds_of_core_add_up_and_are_not_scaled() {
 #[test]
 fn the_default_set_drops_what_the_processor_lacks_but_a_named_event_says_so() {
     let (processor, catalog) = (Processor::new(8, 0), plain_machine());
-    let options = Options { groups: default_set(&catalog).unwrap(), is_default_set: true, ..Options::default() };
+    let options = Options { groups: catalog.parse(DEFAULT_SET).unwrap(), is_default_set: true, ..Options::default() };
     let facts = Bank::open(&processor, &catalog, &options, Some(&[PROGRAM])).unwrap().facts();
     assert!(
         facts.iter().all(|fact| fact.unsupported.is_none()) && facts.iter().any(|fact| fact.name == "cache-misses")

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use contend_counters::log::{Decimal, MOST_EVENTS};
 use contend_counters::{Estimator, Method, Policy, Untrained};
-use contend_record::counting::Options;
+use contend_record::counting::{DEFAULT_SET, Options};
 use contend_record::pmu::Catalog;
 
 use crate::commands::estimate::input;
@@ -28,7 +28,7 @@ pub fn slots() -> impl TypedValueParser<Value = usize> {
 pub struct Counting {
     /// Count these events, named as for perf stat (repeatable)
     #[arg(short, long = "event", value_name = "EVENTS")]
-    pub events: Vec<String>,
+    events: Vec<String>,
     /// Let only N events count at once, besides the task clock, cycles and instructions
     #[arg(long, value_name = "N", value_parser = slots())]
     slots: Option<usize>,
@@ -38,16 +38,24 @@ pub struct Counting {
 }
 
 impl Counting {
+    /// For a recording, which counts nothing unless asked.
     pub fn resolve(self) -> Result<Options, Failure> {
-        let mut groups = Vec::new();
-        for list in &self.events {
-            groups.extend(Catalog::host().parse(list).map_err(|error| Failure::Library(error.into()))?);
+        match (self.events.is_empty(), self.slots) {
+            (true, Some(_)) => Err(Failure::Usage("--slots needs events to take turns; name them with -e".into())),
+            (true, None) => Ok(Options::default()),
+            (false, _) => self.resolve_with_default(),
         }
+    }
+
+    pub fn resolve_with_default(self) -> Result<Options, Failure> {
+        let (catalog, is_default_set) = (Catalog::host(), self.events.is_empty());
+        let list = if is_default_set { DEFAULT_SET.to_owned() } else { self.events.join(",") };
+        let groups = catalog.parse(&list).map_err(|error| Failure::Library(error.into()))?;
         match groups.iter().map(|group| group.events.len()).sum() {
             events @ MOST_EVENTS.. => {
                 Err(Failure::Usage(format!("-e names {events} events; give fewer than {MOST_EVENTS}")))
             }
-            _ => Ok(Options { groups, slots: self.slots, policy: self.schedule, ..Options::default() }),
+            _ => Ok(Options { groups, is_default_set, slots: self.slots, policy: self.schedule, ..Options::default() }),
         }
     }
 }

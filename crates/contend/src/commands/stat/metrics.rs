@@ -1,5 +1,7 @@
 //! Ratios of events: instructions per cycle, and miss rates.
 
+use std::collections::HashSet;
+
 use contend_counters::Sum;
 use contend_trace::Nanos;
 use contend_trace::counters::Fact;
@@ -73,7 +75,9 @@ pub fn metrics(facts: &[Fact], totals: &[Sum], wall: Nanos) -> Vec<Metric> {
     let ratios = known().filter_map(|(part, part_sum)| {
         known().find_map(|(whole, whole_sum)| ratio(ratio_name(&part.name, &whole.name)?, part_sum, whole_sum))
     });
-    busy.into_iter().chain(ratios).collect()
+    // A helper may be a second copy of an event.
+    let mut seen = HashSet::new();
+    busy.into_iter().chain(ratios).filter(|metric| seen.insert(metric.metric.clone())).collect()
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use contend_counters::{Sums, Tally};
+use contend_counters::Tally;
 use contend_record::Target;
 use contend_record::counting::{self, Run, Step};
 use contend_record::pmu::Catalog;
@@ -98,12 +98,8 @@ pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
     let Arguments {
         counting, interval, per_thread, verify, slice, estimating, duration, csv, pid, mut command, ..
     } = arguments;
-    let (mut options, estimator) =
-        (counting::Options { per_thread, verify, ..counting.resolve()? }, estimating.resolve(None, false)?);
-    if options.groups.is_empty() {
-        options.groups = counting::default_set(&Catalog::host()).map_err(|error| Failure::Library(error.into()))?;
-        options.is_default_set = true;
-    }
+    let options = counting::Options { per_thread, verify, ..counting.resolve_with_default()? };
+    let estimator = estimating.resolve(None, false)?;
     let subject = pid.map_or_else(|| command[0].to_string_lossy().into_owned(), |pid| format!("Process {pid}"));
     let target =
         pid.map_or_else(|| Target::Command { program: command.remove(0), arguments: command }, Target::Process);
@@ -118,7 +114,7 @@ pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
             }
             Step::Slice(slice) => tally.push(slice.cpu_time.as_f64(), &cells(&slice)),
             Step::IntervalEnded(end) => {
-                let sums: Sums = tally.end_interval();
+                let sums = tally.end_interval();
                 to_stderr(&table::interval(end, &document::counts(&facts, &sums), &facts, ends.is_empty()));
                 ends.push(end);
             }

@@ -83,8 +83,8 @@ fn truth(event: &Event<'_>) -> Option<String> {
 
 fn metric(metric: &Metric) -> String {
     let shown = |value: f64| if metric.is_share { format!("{:.2}%", 100.0 * value) } else { format!("{value:.2}") };
-    let range = metric.low.zip(metric.high).filter(|(low, high)| low < high);
-    let range = range.map_or(String::new(), |(low, high)| format!(" ({} to {})", shown(low), shown(high)));
+    let range = metric.low.map(shown).zip(metric.high.map(shown)).filter(|(low, high)| low != high);
+    let range = range.map_or(String::new(), |(low, high)| format!(" ({low} to {high})"));
     paragraph(&format!("{:>17}  ", shown(metric.value)), &format!("{}{range}", metric.metric))
 }
 
