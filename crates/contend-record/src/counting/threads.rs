@@ -14,7 +14,7 @@ use super::bank::{Bank, Row};
 use crate::host::read_setting;
 use crate::perf::fields::Fields;
 use crate::perf::record::{self, Body, HEADER_BYTES, Header};
-use crate::perf::{self, Batch, Channel, Ring, Scope};
+use crate::perf::{self, Batch, Channel, Event, Ring, Scope};
 use crate::pmu::Reading;
 
 /// Room for 400 threads that end within one slice.
@@ -38,6 +38,9 @@ struct Reports {
     rings: Vec<(usize, Ring)>,
     lives: Channel,
     batch: Batch,
+    /// An event that is not inherited. Without one, the kernel may swap this thread's set of events with the program's,
+    /// and it then pairs the two sets in different orders, which moves counts from one event to another.
+    _distinction: Event,
 }
 
 #[derive(Default)]
@@ -63,11 +66,12 @@ impl Threads {
             }
         }
         let mut attributes = perf::recording_attributes(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_DUMMY.into());
+        let _distinction = Event::open(&attributes, Some(Tid(0)), None, None)?;
         attributes.set_comm(1);
         attributes.set_task(1);
         let lives = Channel::open(&[attributes.into()], Scope::Children, NAME_PAGES)?;
         Ok(Threads {
-            reports: Some(Reports { rings, lives, batch: Batch::default() }),
+            reports: Some(Reports { rings, lives, batch: Batch::default(), _distinction }),
             rows: bank.rows.len(),
             ..Threads::default()
         })
@@ -79,7 +83,7 @@ impl Threads {
     }
 
     pub fn drain(&mut self) {
-        let Some(Reports { rings, lives, batch }) = &mut self.reports else { return };
+        let Some(Reports { rings, lives, batch, .. }) = &mut self.reports else { return };
         lives.drain(batch);
         for (_, record) in batch.records() {
             let name = match record.body {

@@ -93,15 +93,23 @@ fn intervals_add_up_in_json_and_csv() {
     assert!(sheet.contains(&format!(",page-faults,{total},")), "{sheet}");
 }
 
+/// The kernel moves counts about when one thread follows another on a CPU, so it takes several runs to meet every order.
 fn short_threads_and_children_get_their_own_counts() {
-    let (document, _) = stat(&bench(PHASES), "--per-thread -e page-faults -- sh -c './phases 0 5; true'");
-    let faults = |thread: &Value| number(&thread["events"][0], "count");
-    for thousands in 1..=5 {
-        let thread = document.list("threads").iter().find(|thread| thread["name"] == format!("faulter-{thousands}"));
-        assert!((0.0..50.0).contains(&(faults(thread.unwrap()) - 1000.0 * f64::from(thousands))), "{document:#?}");
+    let bench = bench(PHASES);
+    for _ in 0..8 {
+        let (document, _) = stat(&bench, "--per-thread -e page-faults -- sh -c './phases 0 5; true'");
+        let faults = |thread: &Value| number(&thread["events"][0], "count");
+        for thousands in 1..=5 {
+            let thread =
+                document.list("threads").iter().find(|thread| thread["name"] == format!("faulter-{thousands}"));
+            assert!((0.0..50.0).contains(&(faults(thread.unwrap()) - 1000.0 * f64::from(thousands))), "{document:#?}");
+        }
+        assert_eq!(
+            document.list("threads").iter().map(faults).sum::<f64>(),
+            number(&document.list("events")[0], "count")
+        );
+        assert_eq!((document.list("threads").len(), document.processes()), (7, 2));
     }
-    assert_eq!(document.list("threads").iter().map(faults).sum::<f64>(), number(&document.list("events")[0], "count"));
-    assert_eq!((document.list("threads").len(), document.processes()), (7, 2));
 }
 
 fn a_running_process_is_counted_and_left_running() {
