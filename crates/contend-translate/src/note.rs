@@ -19,10 +19,32 @@ pub struct Identity {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Note {
-    Image { image: ImageNumber, process: Identity, parent: Option<ImageNumber> },
-    Thread { stream: u32, slot: u32, image: ImageNumber, process: Identity, tid: u32 },
-    Code { number: u32, image: ImageNumber, range: Range<u64>, offset: u64, path: OsString, inode: u64 },
-    Path(Path),
+    Image {
+        image: ImageNumber,
+        process: Identity,
+        parent: Option<ImageNumber>,
+    },
+    Thread {
+        stream: u32,
+        slot: u32,
+        image: ImageNumber,
+        process: Identity,
+        tid: u32,
+    },
+    Code {
+        number: u32,
+        image: ImageNumber,
+        range: Range<u64>,
+        offset: u64,
+        path: OsString,
+        inode: u64,
+    },
+    Path {
+        image: ImageNumber,
+        path: Path,
+    },
+    /// A child will inherit the image's paths, and may announce itself after its parent has gone.
+    Forking(ImageNumber),
     Unobserved(String),
     Failed(String),
 }

@@ -114,6 +114,8 @@ const fn header(kind: u64, length: usize, shape: u64, number: u32) -> u64 {
     1 << 63 | kind << 56 | (length as u64) << 46 | shape << 32 | number as u64
 }
 
+/// Heads the address, the size and the three registers of a caller without its stack.
+pub const ALLOCATE_HEADER: u64 = header(ALLOCATE, 6, 0, 0);
 /// Heads the address that is freed.
 pub const FREE_HEADER: u64 = header(FREE, 2, 0, 0);
 

@@ -9,7 +9,8 @@ mod records;
 mod segment;
 
 pub use event::{
-    Caller, Event, FREE_HEADER, Indices, LONGEST_STACK, Lanes, Moment, StreamId, lanes_header, repeat_header,
+    ALLOCATE_HEADER, Caller, Event, FREE_HEADER, Indices, LONGEST_STACK, Lanes, Moment, StreamId, lanes_header,
+    repeat_header,
 };
 pub use notes::{LONGEST_NOTE, NoteRing};
 pub use records::{LONGEST_RECORD, RecordRing};

@@ -39,6 +39,8 @@ pub struct Header {
     pub slots_used: AtomicU32,
     /// Threads that found no free slot.
     pub threads_missed: AtomicU32,
+    /// Set by a translator that could not start, and ran its program as it is.
+    pub programs_missed: AtomicU32,
     /// Where the search for the next thread's core starts.
     pub next_core: AtomicU32,
     pub threads_on_core: [AtomicU32; MAX_CORES],

@@ -7,7 +7,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use contend_translate::note::{Kind, Path};
+use contend_translate::note::{ImageNumber, Kind, Path};
+use rustc_hash::FxHashMap;
 
 /// A part of a file that is mapped as code.
 #[derive(Debug, PartialEq, Eq)]
@@ -54,11 +55,68 @@ pub struct Access {
 #[derive(Default)]
 pub struct Blocks {
     by_first: BTreeMap<u32, (Path, Option<Arc<CodeMapping>>)>,
+    mappings: FxHashMap<u32, Arc<CodeMapping>>,
+    images: FxHashMap<ImageNumber, Owner>,
+}
+
+/// Keeps an image's blocks, and those that it has inherited.
+#[derive(Default)]
+pub struct Lease {
+    _parent: Option<Arc<Lease>>,
+}
+
+#[derive(Default)]
+struct Owner {
+    lease: Arc<Lease>,
+    has_had_thread: bool,
+    forks_awaited: u32,
+    paths: Vec<u32>,
+    mappings: Vec<u32>,
 }
 
 impl Blocks {
-    pub fn define(&mut self, path: Path, mapping: Option<Arc<CodeMapping>>) {
+    pub fn begin(&mut self, image: ImageNumber, parent: Option<ImageNumber>) {
+        let parent = parent.and_then(|parent| self.images.get_mut(&parent)).map(|parent| {
+            parent.forks_awaited = parent.forks_awaited.saturating_sub(1);
+            parent.lease.clone()
+        });
+        self.images.insert(image, Owner { lease: Arc::new(Lease { _parent: parent }), ..Owner::default() });
+    }
+
+    pub fn await_fork(&mut self, image: ImageNumber) {
+        self.images.entry(image).and_modify(|owner| owner.forks_awaited += 1);
+    }
+
+    pub fn lease_for_thread(&mut self, image: ImageNumber) -> Option<Arc<Lease>> {
+        let owner = self.images.get_mut(&image)?;
+        owner.has_had_thread = true;
+        Some(owner.lease.clone())
+    }
+
+    pub fn map(&mut self, image: ImageNumber, number: u32, mapping: Arc<CodeMapping>) {
+        self.images.entry(image).and_modify(|owner| owner.mappings.push(number));
+        self.mappings.insert(number, mapping);
+    }
+
+    pub fn define(&mut self, image: ImageNumber, path: Path) {
+        self.images.entry(image).and_modify(|owner| owner.paths.push(path.first_block));
+        let mapping = path.mapping.and_then(|number| self.mappings.get(&number)).cloned();
         self.by_first.insert(path.first_block, (path, mapping));
+    }
+
+    /// Forgets the blocks that no stream can name any more, and returns their ids.
+    pub fn retire(&mut self) -> Vec<Range<u32>> {
+        let is_over =
+            |owner: &Owner| owner.has_had_thread && owner.forks_awaited == 0 && Arc::strong_count(&owner.lease) == 1;
+        let mut retired = Vec::new();
+        for (_, owner) in self.images.extract_if(|_, owner| is_over(owner)) {
+            owner.mappings.iter().for_each(|number| _ = self.mappings.remove(number));
+            let paths = owner.paths.iter().filter_map(|first| self.by_first.remove(first));
+            retired.extend(
+                paths.map(|(path, _)| path.first_block..path.first_block.saturating_add(path.exits.len() as u32)),
+            );
+        }
+        retired
     }
 
     pub fn get(&self, id: u32) -> Option<Block> {

@@ -7,6 +7,7 @@ pub(crate) mod shared_memory;
 mod stream;
 
 use std::ffi::{OsStr, OsString};
+use std::ops::Range;
 use std::process::Child;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -85,6 +86,11 @@ impl Translation {
     /// A block that was run before the last [`Translation::poll`].
     pub fn block(&self, id: u32) -> Option<Block> {
         self.notices.blocks.get(id)
+    }
+
+    /// The blocks that the last [`Translation::poll`] has forgotten, because their processes have ended.
+    pub fn retired(&self) -> &[Range<u32>] {
+        &self.notices.retired
     }
 
     /// Sleeps until a thread has much to read or goes to sleep itself, or the doorbell rings.

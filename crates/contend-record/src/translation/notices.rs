@@ -1,5 +1,6 @@
 //! Gathers all threads' notes, in an order in which none comes before its cause.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,6 +14,13 @@ use super::block::{Blocks, CodeMapping};
 use super::memory::Memory;
 use super::stream::{Stream, Task};
 use crate::agent::identity;
+
+const SHORTFALLS: [&str; 3] = [
+    "Accesses of some threads: more ran at once than the shared memory has room for.",
+    "Accesses of a program that ran untranslated: the translator needs /proc, XSAVE, memory that is writable and \
+     executable, and a contend that is not set-user-ID and has no file capabilities.",
+    "The end of the run: Contend stood still for so long that the program went on alone.",
+];
 
 pub enum Notice {
     /// A fork of `parent`, or with none, a new program.
@@ -37,16 +45,15 @@ pub struct Notices {
     memory: Arc<Memory>,
     pub root: Pid,
     pub blocks: Blocks,
+    pub retired: Vec<Range<u32>>,
     own_namespace: Option<u64>,
     seen: u64,
     /// Notes that were read before some earlier one could be.
     early: Vec<(u64, Note)>,
-    mappings: FxHashMap<u32, Arc<CodeMapping>>,
     /// For each process, what tells its streams that an exec has ended them.
     replaced: FxHashMap<Pid, Arc<AtomicBool>>,
     own: Vec<Notice>,
-    told_of_missed: bool,
-    told_of_abandonment: bool,
+    told: [bool; SHORTFALLS.len()],
 }
 
 impl Notices {
@@ -55,14 +62,13 @@ impl Notices {
             memory,
             root: Pid(0),
             blocks: Blocks::default(),
+            retired: Vec::new(),
             own_namespace: identity::namespace_of("self"),
             seen: 0,
             early: Vec::new(),
-            mappings: FxHashMap::default(),
             replaced: FxHashMap::default(),
             own: Vec::new(),
-            told_of_missed: false,
-            told_of_abandonment: false,
+            told: Default::default(),
         }
     }
 
@@ -71,6 +77,7 @@ impl Notices {
     }
 
     pub fn poll(&mut self) -> Vec<Notice> {
+        self.retired.clear();
         let mut notices = self.shortfalls();
         let segment = self.memory.segment();
         let written = segment.header.notes_written.load(Acquire);
@@ -85,23 +92,28 @@ impl Notices {
         notes.sort_by_key(|&(order, _)| order);
         self.early = notes.split_off(notes.partition_point(|&(order, _)| order < written));
         notices.extend(notes.into_iter().filter_map(|(_, note)| self.take(note)));
+        if notices.iter().any(|notice| matches!(notice, Notice::Image { .. })) {
+            self.retired = self.blocks.retire();
+        }
         notices
     }
 
     fn shortfalls(&mut self) -> Vec<Notice> {
-        let (segment, mut lines) = (self.memory.segment(), Vec::new());
-        if segment.header.threads_missed.load(Relaxed) != 0 && !std::mem::replace(&mut self.told_of_missed, true) {
-            lines.push(format!("Accesses of some threads: more than {} ran at once.", segment.slots.len()));
+        let header = self.memory.segment().header;
+        let signs = [&header.threads_missed, &header.programs_missed, &header.abandoned];
+        let mut notices = std::mem::take(&mut self.own);
+        for ((sign, line), is_told) in signs.into_iter().zip(SHORTFALLS).zip(&mut self.told) {
+            if sign.load(Relaxed) != 0 && !std::mem::replace(is_told, true) {
+                notices.push(Notice::Unobserved(line.into()));
+            }
         }
-        if segment.header.abandoned.load(Relaxed) != 0 && !std::mem::replace(&mut self.told_of_abandonment, true) {
-            lines.push("The end of the run: Contend stood still for so long that the program went on alone.".into());
-        }
-        self.own.drain(..).chain(lines.into_iter().map(Notice::Unobserved)).collect()
+        notices
     }
 
     fn take(&mut self, note: Note) -> Option<Notice> {
         Some(match note {
             Note::Image { image, process, parent } => {
+                self.blocks.begin(image, parent);
                 let pid = self.find(process);
                 if let Some(replaced) = pid.and_then(|pid| self.replaced.remove(&pid)) {
                     replaced.store(true, Release);
@@ -116,17 +128,27 @@ impl Notices {
                 };
                 let (pid, tid) = ids.unwrap_or((Pid(process.pid), Tid(tid)));
                 let replaced = ids.map(|_| self.replaced.entry(pid).or_default().clone());
-                let task = Task { id: StreamId(stream), image, pid, tid, replaced };
+                let task = Task {
+                    id: StreamId(stream),
+                    image,
+                    pid,
+                    tid,
+                    replaced,
+                    lease: self.blocks.lease_for_thread(image),
+                };
                 Notice::Thread(Stream::open(self.memory.clone(), slot as usize, task)?)
             }
             Note::Code { number, image, range, offset, path, inode } => {
                 let mapping = Arc::new(CodeMapping { range, offset, path: path.into(), inode });
-                self.mappings.insert(number, mapping.clone());
+                self.blocks.map(image, number, mapping.clone());
                 Notice::Code { image, mapping }
             }
-            Note::Path(path) => {
-                let mapping = path.mapping.and_then(|number| self.mappings.get(&number)).cloned();
-                self.blocks.define(path, mapping);
+            Note::Path { image, path } => {
+                self.blocks.define(image, path);
+                return None;
+            }
+            Note::Forking(image) => {
+                self.blocks.await_fork(image);
                 return None;
             }
             Note::Unobserved(line) => Notice::Unobserved(line),

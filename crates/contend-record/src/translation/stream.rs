@@ -11,6 +11,7 @@ use contend_trace::{Pid, Tid};
 use contend_translate::note::ImageNumber;
 use rustix::thread::futex;
 
+use super::block::Lease;
 use super::memory::Memory;
 use crate::agent::identity;
 
@@ -24,6 +25,7 @@ pub struct Task {
     pub tid: Tid,
     /// Set when the process runs another program. None if the ids are those of a PID namespace that we cannot see into.
     pub replaced: Option<Arc<AtomicBool>>,
+    pub lease: Option<Arc<Lease>>,
 }
 
 pub struct Stream {
@@ -32,6 +34,7 @@ pub struct Stream {
     pub pid: Pid,
     pub tid: Tid,
     replaced: Option<Arc<AtomicBool>>,
+    _lease: Option<Arc<Lease>>,
     memory: Arc<Memory>,
     slot: usize,
     last_asked: Cell<Instant>,
@@ -41,9 +44,9 @@ pub struct Stream {
 impl Stream {
     pub(super) fn open(memory: Arc<Memory>, slot: usize, task: Task) -> Option<Stream> {
         memory.segment().slots.get(slot)?;
-        let Task { id, image, pid, tid, replaced } = task;
+        let Task { id, image, pid, tid, replaced, lease } = task;
         let (last_asked, is_dead) = (Instant::now().into(), false.into());
-        Some(Stream { id, image, pid, tid, replaced, memory, slot, last_asked, is_dead })
+        Some(Stream { id, image, pid, tid, replaced, _lease: lease, memory, slot, last_asked, is_dead })
     }
 
     #[inline]

@@ -42,6 +42,8 @@ pub struct Process {
     pub cache: CodeCache,
     pub factory: InstructionInfoFactory,
     pub regions: Regions,
+    /// The first block of each path of generated code, by a digest of its instructions.
+    pub generated: FxHashMap<u64, u32>,
     pub hooks: FxHashMap<u64, Hook>,
     /// The start and the end of each mapping that was made to be a stack.
     pub stacks: BTreeMap<u64, u64>,

@@ -52,10 +52,6 @@ impl Thread {
         match reason {
             Reason::NoLink => return self.translate(Some(argument as usize)),
             Reason::NoDoor => return self.translate(None),
-            Reason::Allocating => {
-                self.begin_allocation();
-                return Some(argument);
-            }
             Reason::Fault => self.recover_from_fault(argument),
             _ => self.cpu.pc = argument,
         }

@@ -8,7 +8,7 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fs::File;
 use std::ops::Range;
-use std::os::fd::FromRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -122,7 +122,7 @@ fn attach(invitation: &Invitation) -> Option<Segment<'static>> {
 }
 
 /// Sets up the process, unless the program must run as it is.
-fn join(invitation: &Invitation, arrival: &Arrival) -> Option<()> {
+fn join(segment: Segment<'static>, invitation: &Invitation, arrival: &Arrival) -> Option<()> {
     // Privileges that the translator's file may have are not for any program that it is told to load.
     if arrival.value(libc::AT_SECURE) != Some(0)
         || !is_x86_feature_detected!("xsave")
@@ -130,8 +130,6 @@ fn join(invitation: &Invitation, arrival: &Arrival) -> Option<()> {
     {
         return None;
     }
-    // The segment is large, and comes first so that it does not lie between the code cache and the program.
-    let segment = attach(invitation)?;
     let room = getrlimit(Resource::As).current.map_or(CACHE_BYTES, |limit| CACHE_BYTES.min(limit / 16 / PAGE * PAGE));
     let cache = CodeCache::new(room).ok()?;
     let mut own_fs = 0;
@@ -153,6 +151,7 @@ fn join(invitation: &Invitation, arrival: &Arrival) -> Option<()> {
         cache,
         factory: iced_x86::InstructionInfoFactory::new(),
         regions: Default::default(),
+        generated: Default::default(),
         hooks: Default::default(),
         stacks: Default::default(),
         homes: Vec::new(),
@@ -176,7 +175,9 @@ fn start(invitation: Invitation, arrival: Arrival) -> ! {
     // SAFETY: whoever wrote the invitation opened it for this process.
     let file = unsafe { File::from_raw_fd(invitation.descriptor) };
     let mut homes = Vec::new();
-    let home = join(&invitation, &arrival).and_then(|()| {
+    // The segment is large, and comes first so that it does not lie between the code cache and the program.
+    let segment = attach(&invitation);
+    let home = segment.and_then(|segment| join(segment, &invitation, &arrival)).and_then(|()| {
         let cpu = Cpu {
             registers: [0; 16],
             pc: 0,
@@ -187,7 +188,10 @@ fn start(invitation: Invitation, arrival: Arrival) -> ! {
         };
         Home::occupy(&mut homes, &cpu, Signals::new()).ok()
     });
-    let Some(home) = home else { run_untranslated(&file, &arrival) };
+    let Some(home) = home else {
+        segment.inspect(|segment| segment.header.programs_missed.store(1, Relaxed));
+        run_untranslated(&file, &arrival)
+    };
     process::report_panics();
     home.move_in();
     let beginning = Box::into_raw(Box::new(Beginning { invitation, arrival, file, homes }));
@@ -198,7 +202,6 @@ fn start(invitation: Invitation, arrival: Arrival) -> ! {
 }
 
 fn run_untranslated(file: &File, arrival: &Arrival) -> ! {
-    use std::os::fd::AsRawFd;
     _ = rustix::io::fcntl_setfd(file, rustix::io::FdFlags::CLOEXEC);
     let (arguments, environment) = (list(&arrival.arguments), list(&arrival.environment));
     let lists = [address_of(arguments.as_slice()), address_of(environment.as_slice())];

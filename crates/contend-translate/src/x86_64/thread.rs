@@ -14,6 +14,7 @@ use super::calls::cores::Affinity;
 use super::heap::Allocations;
 use super::kernel::{self, Errno, PAGE};
 use super::outbox::{Outbox, SCRAP_WORDS};
+use super::process::fixed;
 use super::signals::{Caught, Signals};
 
 pub const RAX: usize = 0;
@@ -52,8 +53,7 @@ pub enum Reason {
     SystemCall,
     Cpuid,
     Breakpoint,
-    /// An allocator is entered. With the address at which translated code goes on.
-    Allocating,
+    /// An allocator has returned, and the case is not the usual one.
     Allocated,
 }
 
@@ -102,6 +102,7 @@ pub struct Thread {
     runtime_sp: u64,
     entry: u64,
     leave: u64,
+    resume: u64,
     pub outbox: Outbox,
     pub allocations: Allocations,
     pub signals: Signals,
@@ -155,6 +156,10 @@ pub mod slot {
     pub const ENTRY: usize = THREAD + offset_of!(Thread, entry);
     pub const LEAVE: usize = THREAD + offset_of!(Thread, leave);
     pub const CURSOR: usize = THREAD + offset_of!(Thread, outbox.cursor);
+    pub const RESUME: usize = THREAD + offset_of!(Thread, resume);
+    pub const ALLOCATIONS: usize = THREAD + offset_of!(Thread, allocations);
+    pub const ON_ALLOCATOR_ENTRY: usize = THREAD + offset_of!(Thread, allocations.on_entry);
+    pub const ON_ALLOCATOR_RETURN: usize = THREAD + offset_of!(Thread, allocations.on_return);
     pub const MINUS_ALLOCATOR_SP: usize = THREAD + offset_of!(Thread, allocations.minus_sp);
 }
 
@@ -260,6 +265,7 @@ impl Home {
                 runtime_sp: 0,
                 entry: 0,
                 leave: leave_address(),
+                resume: fixed().resume,
                 outbox: Outbox::new(home),
                 allocations: Allocations::new(),
                 signals,

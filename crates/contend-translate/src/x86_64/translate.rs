@@ -1,11 +1,13 @@
 //! Translates the code that a thread has come to, or tells the program why there is none.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::compile::select::{Obstacle, select};
+use super::compile::select::{Obstacle, Selection, select};
 use super::compile::{Setting, blocks_in, compile};
 use super::outbox::header;
 use super::process::{MUST_CLEAR, Process};
+use super::regions::Source;
 use super::thread::Thread;
 use crate::note::Note;
 
@@ -68,21 +70,38 @@ fn place_of(address: u64) -> String {
     place.unwrap_or_else(|| "generated code".into())
 }
 
+fn digest(source: &Source, selection: &Selection) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (selection.next, source.may_change).hash(&mut hasher);
+    selection.steps.iter().for_each(|(op, _)| (op.address(), source.bytes(op.range())).hash(&mut hasher));
+    hasher.finish()
+}
+
 impl Process {
     fn translate(&mut self, start: u64) -> Result<u64, Obstacle> {
         let source = self.regions.source(start).ok_or(Obstacle::Unmapped(start))?;
         let hook_at = |address| source.has_allocator.then(|| self.hooks.get(&address).copied()).flatten();
         let selection = select(&source, start, |address| hook_at(address).is_some(), &mut self.factory)?;
-        let blocks = blocks_in(&selection);
-        let first_block = header().blocks_used.fetch_add(blocks, Relaxed);
-        if first_block > i32::MAX as u32 - blocks {
+        // A compiler at run time may make the same code again and again, which must not cost the recorder memory.
+        let digest = source.mapping.is_none().then(|| digest(&source, &selection));
+        let known = digest.and_then(|digest| self.generated.get(&digest).copied());
+        let (hook, first_block) = (hook_at(start), known.unwrap_or_else(|| self.number_blocks(blocks_in(&selection))));
+        let (address, table, first_link) = (self.cache.next_address(), self.cache.table(), self.cache.next_link());
+        let setting = Setting { source: &source, address, table, hook, first_block, first_link };
+        let (piece, path) = compile(&selection, setting, &mut self.factory);
+        if known.is_none() {
+            self.generated.extend(digest.map(|digest| (digest, first_block)));
+            self.note(&Note::Path { image: self.image, path });
+        }
+        Ok(self.cache.add(start, piece, selection.steps.iter().map(|(op, _)| op.range())))
+    }
+
+    fn number_blocks(&mut self, count: u32) -> u32 {
+        let first = header().blocks_used.fetch_add(count, Relaxed);
+        if first > i32::MAX as u32 - count {
             self.fail("the run has made more than two billion blocks of code");
         }
-        let (address, table, first_link) = (self.cache.next_address(), self.cache.table(), self.cache.next_link());
-        let setting = Setting { source: &source, address, table, hook: hook_at(start), first_block, first_link };
-        let (piece, description) = compile(&selection, setting, &mut self.factory);
-        self.note(&Note::Path(description));
-        Ok(self.cache.add(start, piece, selection.steps.iter().map(|(op, _)| op.range())))
+        first
     }
 
     /// False while some thread is still inside.

@@ -98,7 +98,7 @@ impl Thread {
 
     pub(super) fn get_affinity(&mut self, tid: u64, bytes: u64, address: u64) -> Outcome {
         let words = count().div_ceil(64) as usize;
-        if (bytes as u32) < 8 * words as u32 || bytes % 8 != 0 {
+        if (bytes as u32) < 8 * words as u32 || !bytes.is_multiple_of(8) {
             return Err(Errno(libc::EINVAL));
         }
         let set = self.home_of(tid)?.map_or_else(all, |home| home.affinity.get());

@@ -60,7 +60,12 @@ impl Thread {
     pub(super) fn use_path(&mut self, number: i64, mut arguments: Arguments, position: usize) -> Outcome {
         let path = kernel::string(arguments[position]).unwrap_or_default();
         let (next, after_next) = (arguments[position + 1], arguments[position + 2]);
-        if is_own_program(path) {
+        let means_link = match number {
+            libc::SYS_newfstatat => after_next as i32 & libc::AT_SYMLINK_NOFOLLOW != 0,
+            libc::SYS_statx => next as i32 & libc::AT_SYMLINK_NOFOLLOW != 0,
+            _ => false,
+        };
+        if is_own_program(path) && !means_link {
             let program: &CStr = self.locked(|_, process| process.program);
             if matches!(number, libc::SYS_readlink | libc::SYS_readlinkat) {
                 let room =

@@ -113,7 +113,7 @@ impl Thread {
             (libc::SYS_setrlimit, [resource, new, ..]) => [0, resource, new, 0],
             (_, [pid, resource, new, old, ..]) => [pid, resource, new, old],
         };
-        if resource as u32 != libc::RLIMIT_AS as u32 || ![0, kernel::pid()].contains(&(pid as u32)) {
+        if resource as u32 != libc::RLIMIT_AS || ![0, kernel::pid()].contains(&(pid as u32)) {
             return kernel::for_program(number, arguments);
         }
         self.locked(|_, process| {

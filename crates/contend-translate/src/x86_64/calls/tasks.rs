@@ -10,6 +10,8 @@ use libc::{CLONE_CHILD_CLEARTID, CLONE_SETTLS, CLONE_THREAD, CLONE_VFORK, CLONE_
 
 use super::Arguments;
 use crate::handover::CoreSet;
+use crate::note::Note;
+use crate::x86_64::heap::Allocations;
 use crate::x86_64::kernel::{self, Errno, Outcome};
 use crate::x86_64::process::{Process, fixed};
 use crate::x86_64::signals::set_mask;
@@ -86,6 +88,7 @@ impl Thread {
         let [flags, _, parent_tid, child_tid, ..] = arguments;
         // The child gets a copy of the runtime in which no other thread is halfway through anything.
         let outcome = self.locked(|thread, process| {
+            process.note(&Note::Forking(process.image));
             let outcome =
                 kernel::for_program(libc::SYS_clone, [flags & !(CLONE_SETTLS as u64), 0, parent_tid, child_tid, 0, 0]);
             if outcome == Ok(0) {
@@ -100,6 +103,7 @@ impl Thread {
         if outcome == Ok(0) {
             self.begin_stream(self.home.affinity.get(), None, after, self.stack.clone());
             self.send_name();
+            self.allocations = Allocations::new();
         }
         outcome
     }

@@ -13,9 +13,14 @@ use crate::x86_64::thread::{Reason, slot};
 
 pub const CHAINS: usize = 1 << 16;
 
-pub fn chain_of(address: u64) -> usize {
+/// A hash that translated code can take in one instruction, without the flags.
+pub fn crc32(seed: u32, value: u64) -> u32 {
     // SAFETY: the translator starts only where there is SSE 4.2.
-    unsafe { std::arch::x86_64::_mm_crc32_u64(0, address) as usize % CHAINS }
+    unsafe { std::arch::x86_64::_mm_crc32_u64(seed.into(), value) as u32 }
+}
+
+pub fn chain_of(address: u64) -> usize {
+    crc32(0, address) as usize % CHAINS
 }
 
 /// Jumps to the address in the scratch register.

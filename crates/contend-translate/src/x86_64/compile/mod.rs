@@ -162,11 +162,13 @@ impl Compiler<'_> {
         self.code.raw(&[0x9f, 0x0f, 0x90, 0xc0]);
         self.stand_for(start, Some(RAX));
         self.code.constant(SCRATCH, start);
-        let bytes = self.source.bytes(start..end);
-        let (width, opcode) = if bytes.len() >= 4 { (4, 0x81) } else { (1, 0x80) };
-        for offset in (0..bytes.len()).step_by(width).map(|offset| offset.min(bytes.len() - width)) {
-            self.code.with_memory(false, &[opcode], 7, Memory::at(SCRATCH, offset as i32));
-            self.code.raw(&bytes[offset..offset + width]);
+        let mut address = start;
+        while address < end {
+            // Aligned, since the program may have turned alignment checks on, as the JVM does for a moment.
+            let (width, opcode) = if address.is_multiple_of(4) && address + 4 <= end { (4, 0x81) } else { (1, 0x80) };
+            self.code.with_memory(false, &[opcode], 7, Memory::at(SCRATCH, (address - start) as i32));
+            self.code.raw(self.source.bytes(address..address + width));
+            address += width;
             self.code.stub.branch(Condition::NOT_EQUAL, Place::Label(changed));
         }
         self.restore_flags();
@@ -185,9 +187,9 @@ impl Compiler<'_> {
             return self.commit(None, 2);
         }
         let behind = self.code.stub.label();
-        self.code.store_constant(Memory::context(slot::SPILL), hook as i32);
+        self.code.constant(CURSOR, hook as u64);
         self.code.lea_near(SCRATCH, Place::Label(behind));
-        self.code.leave(Reason::Allocating);
+        self.code.jump_through(Memory::context(slot::ON_ALLOCATOR_ENTRY));
         self.code.stub.bind(behind);
     }
 
@@ -259,7 +261,7 @@ impl Compiler<'_> {
         lookup::jump(&mut self.code, self.table);
     }
 
-    /// Leaves for the runtime if this return ends the allocation in progress.
+    /// Reports the allocation in progress, if this return ends it.
     fn watch_return(&mut self) {
         let other = self.code.stub.label();
         self.code.store(Memory::context(slot::SPILL), RCX);
@@ -268,7 +270,7 @@ impl Compiler<'_> {
         self.code.raw(&[assembler::JRCXZ, 5]);
         self.code.jump(other);
         self.code.load(RCX, Memory::context(slot::SPILL));
-        self.code.leave(Reason::Allocated);
+        self.code.jump_through(Memory::context(slot::ON_ALLOCATOR_RETURN));
         self.code.stub.bind(other);
         self.code.load(RCX, Memory::context(slot::SPILL));
     }

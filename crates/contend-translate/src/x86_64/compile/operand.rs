@@ -1,7 +1,7 @@
 //! A memory operand of the program's, and how an instruction is made to reach it through one register instead.
 
 use contend_code::relocation::number;
-use iced_x86::{CodeSize, Instruction, Register, UsedMemory};
+use iced_x86::{CodeSize, Instruction, MemorySize, Register, UsedMemory};
 
 use super::assembler::{GS_PREFIX, NARROW_PREFIX, Reg};
 use crate::x86_64::thread::slot;
@@ -42,8 +42,12 @@ impl Operand {
     }
 
     pub fn used(memory: &UsedMemory) -> Operand {
-        // `xlat` has a byte for its index. Its access is put at the start of its table.
-        let index = if memory.index().is_gpr8() { Register::None } else { memory.index() };
+        // `xlat` has a byte for its index, and a tile the stride of its rows. Their accesses are put at the start.
+        let index = if memory.index().is_gpr8() || memory.memory_size() == MemorySize::Tile {
+            Register::None
+        } else {
+            memory.index()
+        };
         let operand = Operand::new(memory.segment(), memory.base(), index, memory.scale(), memory.displacement());
         Operand { is_narrow: memory.address_size() == CodeSize::Code32, ..operand }
     }
