@@ -15,6 +15,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(40);
 pub enum Observation {
     Default,
     EveryCall,
+    /// Under the translator, which runs every instruction.
+    Caches,
 }
 
 #[derive(Clone, Debug)]
@@ -40,11 +42,11 @@ impl Hazard {
         let bare = self.run_bare()?;
         let scratch = scratch_directory()?;
         let trace = scratch.path().join("run.trace");
-        let options: &[OsString] = match observation {
-            Observation::Default => &[],
-            Observation::EveryCall => &["--probe".into(), "*".into()],
-        };
-        let observed = self.run(&contend_run(contend, &trace, options))?;
+        let observed = self.run(&match observation {
+            Observation::Default => contend_run(contend, &trace, &[]),
+            Observation::EveryCall => contend_run(contend, &trace, &["--probe".into(), "*".into()]),
+            Observation::Caches => vec![contend.into(), "cache".into(), "-o".into(), trace.clone().into(), "--".into()],
+        })?;
         if observed.ending != bare.ending {
             return Err(observed.into_error());
         }

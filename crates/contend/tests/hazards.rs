@@ -5,10 +5,14 @@ use libtest_mimic::{Arguments, Trial};
 use std::path::Path;
 use std::process::ExitCode;
 
-const MODES: [(&str, Option<Observation>); 3] =
-    [("bare", None), ("run", Some(Observation::Default)), ("probe_all", Some(Observation::EveryCall))];
+const MODES: [(&str, Option<Observation>); 4] = [
+    ("bare", None),
+    ("run", Some(Observation::Default)),
+    ("probe_all", Some(Observation::EveryCall)),
+    ("cache", Some(Observation::Caches)),
+];
 
-fn trials(hazard: Hazard) -> [Trial; 3] {
+fn trials(hazard: Hazard) -> [Trial; 4] {
     let unmet = hazard.program.unmet_need().map(|need| format!("needs `{need}`"));
     MODES.map(|(mode, observation)| {
         let (name, hazard) = (format!("{}::{mode}", hazard.program.name), hazard.clone());
