@@ -47,6 +47,10 @@ impl KernelStream {
     pub fn with(mut self, chosen: Option<Stream>, scene: &mut Scene) -> KernelStream {
         chosen.iter().for_each(|chosen| chosen.begin(scene));
         self.sampler.is_replaced = chosen.as_ref().is_some_and(Stream::is_clock);
+        // A thread that was running before it was attached to may not switch for a long time.
+        for (cpu, _) in scene.threads.busy_cpus(Nanos(u64::MAX)) {
+            self.meter.switch(Nanos::ZERO, cpu, State::Running(cpu));
+        }
         KernelStream { chosen, ..self }
     }
 

@@ -16,7 +16,7 @@ use crate::scene::Scene;
 /// How long a change of behaviour is sampled at the full rate.
 const DENSE: Nanos = Nanos::millis(40);
 /// The share of the run that switch records may cost at the default budget, before they too are taken only in some rounds.
-const FOR_SWITCHES: f64 = 0.005;
+const FOR_SWITCHES: f64 = 0.0075;
 const LEAST_DUTY: f64 = 0.002;
 
 #[derive(Default)]
@@ -83,9 +83,9 @@ impl Sampler {
             if scene.now < Nanos::millis(1000) && self.last_change.is_some_and(|change| scene.now < change + DENSE) {
                 0.1
             } else if scene.now < Nanos::millis(1000) {
-                0.015
+                0.025
             } else {
-                0.004
+                0.006
             };
         let duty = f64::min(duty, allowed / switching);
         let thrift = if scene.budget.is_overdrawn() { 0.5 } else { 1.0 };

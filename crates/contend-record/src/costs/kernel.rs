@@ -5,15 +5,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use contend_trace::Tid;
 use contend_trace::sampling::Observation;
-use perf_event_open_sys::bindings as sys;
-use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 
-use super::fit::{self, Sweep, Trial};
+use super::fit::{self, Sweep};
+use super::rig::{NEVER, Rig, on_own_thread, open_here};
 use super::workloads::{self, Chase, Mixed};
-use crate::perf::record::{self, Header};
-use crate::perf::{Attributes, Event, Kind, Refusal, Request, Ring};
+use crate::perf::{Event, Kind, Refusal, Request, Ring};
 use crate::sampling::setup;
 
 pub const KERNEL_OBSERVATIONS: [Observation; 10] = [
@@ -46,69 +43,6 @@ pub fn measure(observation: Observation, length: Duration) -> Result<Sweep, Stri
     })
 }
 
-/// The thread stays on one CPU, and the caller's affinity is left alone.
-pub(super) fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
-    let pinned = || {
-        let mut here = CpuSet::new();
-        here.set(sched_getcpu());
-        _ = sched_setaffinity(None, &here);
-        work()
-    };
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().spawn_scoped(scope, pinned);
-        thread
-            .map_err(|error| format!("no thread could be started ({error})."))?
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
-}
-
-pub(super) fn open_here(attributes: &Attributes, leader: Option<&Event>) -> io::Result<Event> {
-    Event::open(attributes, Some(Tid(0)), None, leader)
-}
-
-/// A sampler on this thread, off until it is asked to observe something.
-pub(super) struct Rig {
-    event: Event,
-    ring: Ring,
-    _leader: Option<Event>,
-    bytes: Vec<u8>,
-}
-
-impl Rig {
-    pub fn new(request: &Request, period: u64, pages: usize) -> io::Result<Rig> {
-        let leader = request.leader.as_ref().map(|leader| open_here(leader, None)).transpose()?;
-        let mut attributes = request.attributes;
-        attributes.sample_period = setup::fit_period(&attributes, period);
-        attributes.set_freq(0);
-        attributes.set_disabled(1);
-        let event = open_here(&attributes, leader.as_ref())?;
-        let ring = Ring::map(&event, pages).map_err(|_| io::Error::from_raw_os_error(libc::ENOMEM))?;
-        Ok(Rig { event, ring, _leader: leader, bytes: Vec::new() })
-    }
-
-    /// Times the work, and counts the samples that were delivered.
-    pub fn observe(&mut self, work: impl FnOnce()) -> Trial {
-        self.event.switch(true);
-        let nanoseconds = fit::time(work);
-        self.event.switch(false);
-        self.bytes.clear();
-        self.ring.drain(&mut self.bytes);
-        let is_sample = |header: Header| header.kind == sys::PERF_RECORD_SAMPLE;
-        let records = record::split(&self.bytes, 0).filter_map(|range| Header::of(&self.bytes[range]));
-        Trial { events: records.filter(|header| is_sample(*header)).count() as f64, nanoseconds }
-    }
-
-    /// How often the event has happened while observing.
-    pub fn count(&self) -> io::Result<u64> {
-        let mut count = [0];
-        self.event.read(&mut count).map(|_| count[0])
-    }
-}
-
-/// A period that nothing here reaches.
-pub(super) const NEVER: u64 = 1 << 30;
-
 fn samples(length: Duration, observation: Observation, request: &Request) -> io::Result<Option<Sweep>> {
     const FAULTS: usize = 120;
     let (mixed, mut chase) = (Mixed::new(), None);
@@ -120,12 +54,12 @@ fn samples(length: Duration, observation: Observation, request: &Request) -> io:
         Observation::ClockSample | Observation::CounterSample => (12.0, Box::new(|| mixed.run())),
         _ => (
             if observation == Observation::BufferedSample { 1000.0 } else { 24.0 },
-            Box::new(|| chase.get_or_insert_with(|| Chase::new(8 << 20)).run(1 << 16)),
+            Box::new(|| chase.get_or_insert_with(|| Chase::new(8 << 20, 0)).run(1 << 16)),
         ),
     };
     work();
     let mut idle = Rig::new(request, NEVER, 1)?;
-    idle.observe(&mut work);
+    idle.observe_freeing(1, &mut work);
     let events = idle.count()? as f64;
     Ok(fit::sweep(length, |level| {
         let period = if level > 0.0 { (events / (most * level)).ceil() as u64 } else { NEVER };

@@ -3,6 +3,8 @@
 pub mod fit;
 mod kernel;
 pub(crate) mod load;
+pub mod pollution;
+mod rig;
 mod store;
 mod workloads;
 
@@ -18,20 +20,20 @@ pub use store::Store;
 
 /// In nanoseconds, until they are measured. All but the hardware's come from a virtual machine, and bare metal is cheaper.
 const TYPICAL: [(Observation, f64); 14] = [
-    (Observation::ClockSample, 17_000.0),
-    (Observation::SoftwareSample, 2_000.0),
+    (Observation::ClockSample, 15_000.0),
+    (Observation::SoftwareSample, 1_000.0),
     (Observation::CounterSample, 5_000.0),
     (Observation::PreciseSample, 5_000.0),
     (Observation::BufferedSample, 300.0),
-    (Observation::Switch, 300.0),
-    (Observation::SwitchRecord, 150.0),
+    (Observation::Switch, 500.0),
+    (Observation::SwitchRecord, 500.0),
     (Observation::SwitchWhileSampling, 5_000.0),
-    (Observation::WatchpointHit, 17_000.0),
-    (Observation::KernelRecord, 400.0),
+    (Observation::WatchpointHit, 70_000.0),
+    (Observation::KernelRecord, 450.0),
     (Observation::LockHook, 3.0),
-    (Observation::HookRecord, 50.0),
-    (Observation::CallEvent, 11.0),
-    (Observation::Marker, 20.0),
+    (Observation::HookRecord, 35.0),
+    (Observation::CallEvent, 8.0),
+    (Observation::Marker, 8.0),
 ];
 /// What differs most from one machine to the next, and so is measured before the first recording.
 const FIRST: [Observation; 2] = [Observation::ClockSample, Observation::SwitchWhileSampling];
@@ -40,7 +42,7 @@ const FIRST_SWEEP: Duration = Duration::from_millis(10);
 const THOROUGH: usize = 40;
 const CLOSE_SWEEP: Duration = Duration::from_millis(120);
 
-/// What has been measured. `None` was tried in vain.
+/// What has been measured. `None` was too rough to use.
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Costs(BTreeMap<Observation, Option<Fit>>);
 
@@ -57,19 +59,18 @@ impl Costs {
             .map(|first| (first, FIRST_SWEEP))
             .collect();
         wanted.extend(chosen.filter(is_rough).map(|chosen| (chosen, CLOSE_SWEEP)));
-        for (&observation, &length) in &wanted {
-            costs.learn(observation, measure(observation, length).ok().map(|sweep| sweep.fit));
-        }
-        if let Some(store) = store.filter(|_| !wanted.is_empty()) {
+        let measured = wanted.into_iter().filter_map(|(kind, length)| Some((kind, measure(kind, length).ok()?.fit)));
+        let learnt = measured.map(|(observation, fit)| costs.learn(observation, fit)).count();
+        if let Some(store) = store.filter(|_| learnt > 0) {
             _ = store.write(&costs);
         }
         costs
     }
 
     /// A measurement that is too rough to use leaves an earlier one standing.
-    pub fn learn(&mut self, observation: Observation, fit: Option<Fit>) {
+    pub fn learn(&mut self, observation: Observation, fit: Fit) {
         let earlier = self.0.entry(observation).or_default();
-        *earlier = fit.filter(Fit::is_usable).or(*earlier);
+        *earlier = Some(fit).filter(Fit::is_usable).or(*earlier);
     }
 
     fn fit(&self, observation: Observation) -> Option<Fit> {

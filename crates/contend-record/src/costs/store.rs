@@ -1,7 +1,7 @@
 //! Keeps the measured costs between runs. A home may be shared by a cluster, so each kind of machine has its own file.
 
 use std::hash::BuildHasher;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Costs;
@@ -13,11 +13,8 @@ impl Store {
     pub fn of_this_machine() -> Option<Store> {
         let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|cache| cache.is_absolute());
         let cache = cache.or_else(|| Some(std::env::home_dir().filter(|home| home.is_dir())?.join(".cache")))?;
-        // The first processor's lines. Its flags tell a guest from bare metal, and its microcode sets the cost of traps.
-        let lines = std::fs::File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::new(file).lines());
-        let is_lasting = |line: &String| ["model", "flags", "microcode", "CPU"].iter().any(|key| line.starts_with(key));
-        let processor: Vec<_> =
-            lines.map_while(Result::ok).take_while(|line| !line.is_empty()).filter(is_lasting).collect();
+        // Its list of features also tells a guest from bare metal.
+        let processor = read_setting("/sys/devices/system/cpu/modalias");
         let machine = (processor, read_setting("/proc/version"), env!("CARGO_PKG_VERSION"));
         Some(Store(cache.join(format!("contend/costs-{:016x}.json", rustc_hash::FxBuildHasher.hash_one(machine)))))
     }

@@ -30,6 +30,8 @@ impl Mixed {
 /// Loads from random lines, one after another, so that every step waits for wherever its line is.
 pub struct Chase {
     lines: Vec<Line>,
+    /// Multiplications between two loads.
+    pause: u32,
     random: fastrand::Rng,
 }
 
@@ -39,8 +41,12 @@ pub struct Chase {
 struct Line(usize);
 
 impl Chase {
-    pub fn new(bytes: usize) -> Chase {
-        Chase { lines: vec![Line(1); bytes / size_of::<Line>()], random: fastrand::Rng::with_seed(1) }
+    pub fn new(bytes: usize, pause: u32) -> Chase {
+        Chase { lines: vec![Line(1); bytes / size_of::<Line>()], pause, random: fastrand::Rng::with_seed(1) }
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.lines[..])
     }
 
     pub fn next_line(&mut self) -> usize {
@@ -50,7 +56,7 @@ impl Chase {
     pub fn run(&mut self, steps: usize) {
         let step = |one: usize, _| {
             let line = self.next_line();
-            self.lines[line + one - 1].0
+            (0..self.pause).fold(self.lines[line + one - 1].0, |one, _| one.wrapping_mul(one))
         };
         black_box((0..steps).fold(1, step));
     }

@@ -5,22 +5,22 @@
 use std::collections::BTreeMap;
 
 use contend_symbols::UnwindCache;
-use contend_trace::sampling::{Fact, Observation, Sampler, SamplerId};
+use contend_trace::sampling::Fact;
 use contend_trace::{Cpu, Definition, Machine, Nanos, Pid, Processor, Source, Summary, Tid, What};
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
 
 use super::Flaw;
 use super::binaries::Binaries;
-use super::description::{Description, Event};
+use super::description::Description;
+use super::lanes::Lanes;
+use super::samplers::{is_dummy, scribe};
 use crate::data::Data;
 use crate::experiment::Heat;
 use crate::names::Names;
-use crate::perf::Attributes;
 use crate::perf::record::{Body, Mapping, Record};
 use crate::program::Program;
-use crate::sampling::chosen::{Destination, Pace, Scribe};
-use crate::sampling::setup::is_clock;
+use crate::sampling::chosen::{Destination, Scribe};
 use crate::sink::Sink;
 use crate::threads::Threads;
 
@@ -28,7 +28,6 @@ use crate::threads::Threads;
 const MOST_MAPPINGS: usize = 1 << 22;
 /// Of the records between two looks at the data that samples have touched.
 const SETTLE_EVERY: u64 = 1024;
-const TYPICAL_CYCLES_PER_NANOSECOND: f64 = 3.0;
 
 #[derive(Clone, Default)]
 struct Known {
@@ -58,13 +57,14 @@ pub struct Conversion {
     now: Nanos,
     records: u64,
     has_switches: bool,
+    lanes: Lanes,
     title: Option<String>,
 }
 
 impl Conversion {
     pub fn new(sink: Sink, binaries: Binaries) -> Conversion {
         let (program, threads, data, heat, unwind_cache, known, mappings, all_mappings) = Default::default();
-        let (scribes, timekeeper, lost, origin, now, records, has_switches, title) = Default::default();
+        let (scribes, timekeeper, lost, origin, now, records, has_switches, lanes, title) = Default::default();
         Conversion {
             sink,
             binaries,
@@ -83,6 +83,7 @@ impl Conversion {
             now,
             records,
             has_switches,
+            lanes,
             title,
         }
     }
@@ -114,13 +115,17 @@ impl Conversion {
             }
             Body::Exit => {
                 self.threads.end(now, *tid, &mut self.sink);
+                self.lanes.leave(*tid);
                 self.known.entry(*tid).or_default().has_exited = true;
                 if pid.0 == tid.0 && self.threads.count_in(*pid) == 0 {
                     self.end_image(*pid);
                 }
             }
-            Body::SwitchIn => self.switch(&record, |cpu| What::SwitchIn { cpu }),
-            Body::SwitchOut { still_runnable } => self.switch(&record, |cpu| What::SwitchOut { cpu, still_runnable }),
+            Body::SwitchIn => self.switch_in(&record),
+            Body::SwitchOut { still_runnable } if self.wake(*pid, *tid, None) => {
+                let cpu = record.cpu.unwrap_or_else(|| self.lanes.leave(*tid));
+                self.sink.event(now, *tid, What::SwitchOut { cpu, still_runnable });
+            }
             // perf repeats the rings' losses at the end, for each event and without a time.
             Body::LostSamples(count) if record.time == 0 => {
                 self.lost[1] = self.lost[1].saturating_add(count);
@@ -169,14 +174,15 @@ impl Conversion {
             .cycles_per_nanosecond
             .into_iter()
             .for_each(|speed| self.sink.define(Definition::Sampling(Fact::CyclesPerNanosecond(speed))));
-        // Without a CPU a switch cannot be placed, and without switches a thread's state is unknown.
         let switching = description.events.iter().find(|event| event.attributes.context_switch() == 1);
-        self.has_switches = switching.is_some_and(|event| event.layout.has(sys::PERF_SAMPLE_CPU));
-        if !self.has_switches {
-            self.sink.event(Nanos::ZERO, Tid(0), What::Switches { on: false });
-            self.sink.missing(
-                "Context switches: the file has none with their CPU. Record with --switch-events --sample-cpu.",
-            );
+        self.has_switches = switching.is_some();
+        match switching.map(|event| event.layout.has(sys::PERF_SAMPLE_CPU)) {
+            Some(true) => {}
+            Some(false) => self.sink.missing("Which CPU ran each thread: the file does not say, so CPUs are numbered as they come into use. Record with --sample-cpu."),
+            None => {
+                self.sink.event(Nanos::ZERO, Tid(0), What::Switches { on: false });
+                self.sink.missing("Context switches: the file has none. Record with --switch-events --sample-cpu.");
+            }
         }
         self.sink.missing("Lock waits and solo windows: perf does not record them. Use contend run for those.");
         Ok(())
@@ -199,9 +205,10 @@ impl Conversion {
         true
     }
 
-    fn switch(&mut self, record: &Record<'_>, what: impl FnOnce(Cpu) -> What) {
-        if let Some(cpu) = record.cpu.filter(|_| self.wake(record.pid, record.tid, None) && self.has_switches) {
-            self.sink.event(self.now, record.tid, what(cpu));
+    fn switch_in(&mut self, record: &Record<'_>) {
+        if self.wake(record.pid, record.tid, None) && self.has_switches {
+            let cpu = record.cpu.unwrap_or_else(|| self.lanes.enter(record.tid));
+            self.sink.event(self.now, record.tid, What::SwitchIn { cpu });
         }
     }
 
@@ -247,13 +254,13 @@ impl Conversion {
         if is_exec {
             self.end_image(record.pid);
             self.threads.end_process(self.now, record.pid, Some(record.tid), &mut self.sink);
-            self.title.get_or_insert_with(|| name.clone());
+            // In a file of a whole machine, the command that perf ran is only there to end it.
+            self.title = self.title.take().or(Some(name.clone()).filter(|_| self.known.len() <= 1));
         }
         self.known.insert(record.tid, Known { name: Some(name.clone()), has_exited: false });
         self.threads.name(self.now, record.tid, name, &mut self.sink);
         if is_exec && !self.threads.live.contains_key(&record.tid) {
-            self.wake(record.pid, record.tid, None);
-            self.switch(record, |cpu| What::SwitchIn { cpu });
+            self.switch_in(record);
         }
     }
 
@@ -307,32 +314,4 @@ impl Conversion {
         sink.define(Definition::Summary(Summary { wall: *now, predicted_overhead: f64::NAN }));
         Ok(self.sink)
     }
-}
-
-fn is_dummy(attributes: &Attributes) -> bool {
-    (attributes.type_, attributes.config) == (sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_DUMMY.into())
-}
-
-/// Enters an event in the recording. Only one kind stands for running time, or that would be counted twice.
-fn scribe(description: &Description, index: usize, timekeeper: &mut Option<(u32, u32)>, sink: &mut Sink) -> Scribe {
-    let event @ Event { attributes, .. } = &description.events[index];
-    // On a hybrid processor the upper half of the config names the kind of core.
-    let (kind, has_rate) = ((attributes.type_, attributes.config as u32), attributes.freq() == 1);
-    let pace = match kind {
-        _ if is_clock(attributes) => Pace::PerEvent(1.0),
-        (sys::PERF_TYPE_HARDWARE, sys::PERF_COUNT_HW_CPU_CYCLES) => {
-            Pace::PerEvent(1.0 / description.cycles_per_nanosecond.unwrap_or(TYPICAL_CYCLES_PER_NANOSECOND))
-        }
-        _ => Pace::None,
-    };
-    let pace = if pace != Pace::None && *timekeeper.get_or_insert(kind) == kind { pace } else { Pace::None };
-    let mechanism = match attributes.type_ {
-        _ if is_clock(attributes) => Observation::ClockSample,
-        sys::PERF_TYPE_SOFTWARE | sys::PERF_TYPE_TRACEPOINT | sys::PERF_TYPE_BREAKPOINT => Observation::SoftwareSample,
-        _ if attributes.precise_ip() > 0 || description.is_ibs(event) => Observation::PreciseSample,
-        _ => Observation::CounterSample,
-    };
-    let (id, period) = (SamplerId(index as u32), Some(attributes.sample_period).filter(|_| !has_rate));
-    sink.define(Definition::Sampling(Fact::Sampler(id, Sampler { event: description.name(event), mechanism, period })));
-    Scribe::new(id, period.unwrap_or(1), pace, !event.layout.has(sys::PERF_SAMPLE_STACK_USER))
 }

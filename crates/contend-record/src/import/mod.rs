@@ -8,7 +8,9 @@ mod container;
 mod conversion;
 mod decompression;
 mod description;
+mod lanes;
 mod order;
+mod samplers;
 
 use std::fs::File;
 use std::io;

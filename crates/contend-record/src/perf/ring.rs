@@ -28,13 +28,24 @@ impl Ring {
         self.map.len() - self.page
     }
 
-    /// Appends all waiting records to `bytes`.
-    pub fn drain(&mut self, bytes: &mut Vec<u8>) {
+    fn head_and_tail(&self) -> (&AtomicU64, &AtomicU64) {
         let control = self.map.as_mut_ptr().cast::<perf_event_mmap_page>();
         // SAFETY: both fields are aligned words of the control page.
-        let (head, tail) = unsafe {
+        unsafe {
             (AtomicU64::from_ptr(&raw mut (*control).data_head), AtomicU64::from_ptr(&raw mut (*control).data_tail))
-        };
+        }
+    }
+
+    /// Frees all waiting records unread, and returns their size.
+    pub fn discard(&mut self) -> usize {
+        let (head, tail) = self.head_and_tail();
+        let end = head.load(Acquire);
+        (end - tail.swap(end, Release)) as usize
+    }
+
+    /// Appends all waiting records to `bytes`.
+    pub fn drain(&mut self, bytes: &mut Vec<u8>) {
+        let (head, tail) = self.head_and_tail();
         let (end, start) = (head.load(Acquire), tail.load(Acquire));
         let (offset, length) = (start as usize % self.capacity(), ((end - start) as usize).min(self.capacity()));
         let before_wrap = length.min(self.capacity() - offset);

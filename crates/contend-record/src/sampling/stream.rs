@@ -86,8 +86,21 @@ impl Plan {
             if is_clock { Pace::PerSample(Nanos(first.sample_period.max(SHORTEST_CLOCK_PERIOD))) } else { Pace::None };
         let scribe = Scribe::new(SamplerId(0), first.sample_period, pace, options.sampling.registers);
         let was_cut = options.sampling.buffer.is_some() && channel.ring_size() < wanted;
-        let (batch, spent, paused_at, own_samples, ticks) = Default::default();
-        Ok(Stream { setup, channel, bridge, scribe, allowance, was_cut, batch, spent, paused_at, own_samples, ticks })
+        let (batch, spent, paused_at, own_samples, stated_at, ticks) = Default::default();
+        Ok(Stream {
+            setup,
+            channel,
+            bridge,
+            scribe,
+            allowance,
+            was_cut,
+            batch,
+            spent,
+            paused_at,
+            own_samples,
+            stated_at,
+            ticks,
+        })
     }
 }
 
@@ -133,6 +146,8 @@ pub struct Stream {
     /// Locked memory did not allow the buffer that was asked for.
     was_cut: bool,
     own_samples: u64,
+    /// When its shortfall was last written.
+    stated_at: Nanos,
     /// The part of a clock's tick that is not yet paid for.
     ticks: f64,
 }
@@ -193,7 +208,9 @@ impl Stream {
                 _ => self.scribe.take(&mut to, time, Some(cpu), &record),
             }
         }
-        if self.scribe.shortfall != shortfall {
+        // In case the recorder is killed; and ever more rarely, since a recording keeps every definition.
+        if self.scribe.shortfall != shortfall && scene.now > self.stated_at + Nanos(self.stated_at.0 / 8) {
+            self.stated_at = scene.now;
             self.scribe.write_shortfall(&mut scene.sink);
         }
         self.pay(scene, self.scribe.delivered - delivered + self.scribe.shortfall.lost - shortfall.lost, round);

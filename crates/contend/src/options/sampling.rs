@@ -34,11 +34,7 @@ enum How {
 }
 
 fn buffer(text: &str) -> Result<u64, &'static str> {
-    let (digits, unit) =
-        text.trim().split_at(text.trim().find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.trim().len()));
-    let power =
-        ["", "k", "m", "g"].iter().position(|known| unit.trim().to_lowercase().trim_end_matches(['i', 'b']) == *known);
-    let bytes = digits.parse::<u64>().ok().zip(power).and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
+    let bytes = contend_cache::machine::parse_size(text).ok();
     bytes.filter(|bytes| BUFFER_BYTES.contains(bytes)).ok_or("expected a size from 16K to 1G")
 }
 

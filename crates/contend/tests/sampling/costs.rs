@@ -13,6 +13,7 @@ pub fn all() -> Vec<Trial> {
         doctor_fits_a_line_for_each_sampler_and_probe if KERNEL_RECORDS,
         the_kept_cost_drives_the_prediction if KERNEL_RECORDS,
         a_damaged_file_of_costs_is_measured_again if KERNEL_RECORDS,
+        pollution_is_swept_over_rate_and_buffer if KERNEL_RECORDS,
         without_perf_events_doctor_says_why_it_has_no_costs,
     ]
 }
@@ -65,6 +66,14 @@ fn a_damaged_file_of_costs_is_measured_again() {
     std::fs::write(kept(&bench), "{\"clock-sample\": [").unwrap();
     bench.run(&format!("{CONTEND} record -- true")).exited(0);
     assert!(Document::parse(&std::fs::read_to_string(kept(&bench)).unwrap()).0.get("clock-sample").is_some());
+}
+
+fn pollution_is_swept_over_rate_and_buffer() {
+    let doctor = Document::parse(&bench(&[]).run(&format!("{CONTEND} doctor --pollution --json -")).exited(0).stdout);
+    let cells = doctor.0["pollution"]["cells"].as_array().unwrap();
+    let number = |index: usize, name: &str| cells[index][name].as_f64().unwrap();
+    assert!((0..9).all(|index| number(index, "misses_low") < number(index, "misses_high")), "{cells:#?}");
+    assert!(number(8, "emulated_misses") > number(6, "emulated_misses"), "{cells:#?}");
 }
 
 fn without_perf_events_doctor_says_why_it_has_no_costs() {

@@ -153,9 +153,10 @@ fn a_rebuilt_binary_gives_no_names_and_a_copy_of_the_old_one_does() {
 
 fn switch_records_give_the_threads_times() {
     let bench = bench(&["sampling/shares"]);
-    bench.run(&format!("{RECORD} --switch-events --sample-cpu sh -c 'sleep 0.1; ./shares 100 0'")).exited(0);
+    bench.run(&format!("{RECORD} --switch-events sh -c 'sleep 0.1; ./shares 100 0'")).exited(0);
     import(&bench, "perf.data");
     let report = bench.report("contend.trace");
+    report.admits("--sample-cpu");
     let running = |name: &str| {
         report.list("threads").iter().find(|thread| thread["name"] == name).unwrap()["running_ns"].as_f64().unwrap()
     };

@@ -21,6 +21,7 @@ pub fn all() -> Vec<Trial> {
         modified_lines_at_the_same_bytes_are_true_sharing,
         remote_memory_is_numa,
         hits_and_local_memory_are_no_finding,
+        throttling_and_losses_are_counted,
         data_sources_of_intel_and_amd_get_their_level,
     ]
 }
@@ -29,22 +30,34 @@ fn record(kind: u64, flags: u64, words: &[u64]) -> Vec<u64> {
     [&[kind | flags << 32 | (8 + 8 * words.len() as u64) << 48], words].concat()
 }
 
-/// Two threads for a second. `access` gives a thread's address, data source and latency at each of its samples.
-fn report(access: impl Fn(u64, u64) -> (u64, u64, u64)) -> Document {
+fn import(records: impl IntoIterator<Item = Vec<u64>>) -> Document {
     const FIELDS: u64 = 0xc08f;
-    const PRECISE: u64 = 2 << 15;
+    const PRECISE_AND_STAMPED: u64 = 2 << 15 | 1 << 18;
     let mut words = vec![u64::from_le_bytes(*b"PERFILE2"), 16];
-    words.extend(record(64, 0, &[4 | 64 << 32, 0x1cd, 5003, FIELDS, 0, PRECISE, 0, 30, 1]));
+    words.extend(record(64, 0, &[4 | 64 << 32, 0x1cd, 5003, FIELDS, 0, PRECISE_AND_STAMPED, 0, 30, 1]));
     words.extend(record(80, 0, &[7, 2 | 2 << 32]));
-    words.extend(record(1, 2, &[PID | PID << 32, 0x40_0000, 0x1000, 0, u64::from_le_bytes(*b"/no/app\0")]));
-    for (step, thread) in (1..1000).flat_map(|step| [(step, 0), (step, 1)]) {
-        let (address, source, latency) = access(thread, step);
-        let (ids, time) = (PID | (PID + thread) << 32, step * 1_000_000 + thread);
-        words.extend(record(9, 2, &[0x40_0123, ids, time, address, thread, latency, source]));
-    }
+    words.extend(record(1, 2, &[PID | PID << 32, 0x40_0000, 0x1000, 0, u64::from_le_bytes(*b"/no/app\0"), 0, 0, 0]));
+    words.extend(records.into_iter().flatten());
     let bench = bench(&[]);
     std::fs::write(bench.path("perf.data"), words.into_iter().flat_map(u64::to_le_bytes).collect::<Vec<_>>()).unwrap();
     bench.observe("contend import")
+}
+
+/// Two threads for a second. `access` gives a thread's address, data source and latency at each of its samples.
+fn report(access: impl Fn(u64, u64) -> (u64, u64, u64)) -> Document {
+    import((1..1000).flat_map(|step| [(step, 0), (step, 1)]).map(|(step, thread)| {
+        let (address, source, latency) = access(thread, step);
+        let (ids, time) = (PID | (PID + thread) << 32, step * 1_000_000 + thread);
+        record(9, 2, &[0x40_0123, ids, time, address, thread, latency, source])
+    }))
+}
+
+fn throttling_and_losses_are_counted() {
+    let throttle = |kind, stream, time| record(kind, 0, &[time, 1, stream, PID | PID << 32, time, 0]);
+    let lost = record(2, 0, &[1, 40, PID | PID << 32, 9000, 0]);
+    let report = import([throttle(5, 7, 1000), throttle(5, 8, 2000), throttle(6, 7, 4000), throttle(6, 8, 6000), lost]);
+    let event = &report.0["sampling"]["events"][0];
+    assert_eq!([&event["throttles"], &event["throttled_ns"], &event["lost"]], [2, 7000, 40]);
 }
 
 fn causes(report: &Document) -> Vec<&str> {

@@ -87,7 +87,7 @@ impl Calibration {
 fn keep(rows: &[Row]) -> Option<String> {
     let store = Store::of_this_machine()?;
     let mut kept = store.read();
-    rows.iter().for_each(|row| kept.learn(row.observation, row.fit));
+    rows.iter().for_each(|row| row.fit.into_iter().for_each(|fit| kept.learn(row.observation, fit)));
     store.write(&kept).ok().map(|()| store.path().display().to_string())
 }
 

@@ -1,6 +1,7 @@
 //! `doctor`: what this machine allows, and what each kind of observation costs on it.
 
 pub mod costs;
+mod pollution;
 mod probes;
 
 use std::path::PathBuf;
@@ -25,12 +26,15 @@ pub struct Arguments {
     /// Only check what is allowed, which takes no time
     #[arg(long)]
     no_costs: bool,
+    /// Also measure how samples pollute the cache, by rate and buffer size (about 15 s)
+    #[arg(long, conflicts_with = "no_costs")]
+    pollution: bool,
     /// Be the program whose probes are measured
     #[arg(long, hide = true)]
     as_subject: bool,
 }
 
-pub fn run(Arguments { json, no_costs, as_subject }: Arguments) -> Result<Ending, Failure> {
+pub fn run(Arguments { json, no_costs, pollution, as_subject }: Arguments) -> Result<Ending, Failure> {
     if as_subject {
         to_stdout(&json!(probes::measure_here()).to_string());
         return Ok(Ending::Code(0));
@@ -44,12 +48,17 @@ pub fn run(Arguments { json, no_costs, as_subject }: Arguments) -> Result<Ending
     print(&(checks.iter().map(line).collect::<String>() + "\n"));
     let costs = (!no_costs).then(costs::Calibration::run);
     print(&costs.as_ref().map(costs::Calibration::table).unwrap_or_default());
+    let pollution = pollution.then(contend_record::costs::pollution::measure).transpose();
+    print(&pollution.as_ref().map_or_else(
+        |reason| paragraph("Cache pollution: ", reason) + "\n",
+        |found| found.iter().map(pollution::table).collect(),
+    ));
     let missing: Vec<_> = checks.iter().filter_map(|check| check.verdict.as_ref().err()).collect();
     let verdict =
         if missing.is_empty() { "Everything is available." } else { "Contend will work without the missing parts." };
     print(&paragraph("", &format!("{verdict} {BY_PROGRAM} Next: contend demo")));
     let entry = |check: &contend_record::Check| json!({ "subject": check.subject, "ok": check.verdict.is_ok(), "text": check.verdict.as_ref().unwrap_or_else(|text| text) });
     let checks: Vec<_> = checks.iter().map(entry).collect();
-    json.write(&json!({ "version": 1, "checks": checks, "missing": missing, "calibration": costs }))?;
+    json.write(&json!({ "version": 1, "checks": checks, "missing": missing, "calibration": costs, "pollution": pollution.ok() }))?;
     Ok(Ending::Code(0))
 }
