@@ -14,6 +14,9 @@ pub struct Module {
     pub is_runtime: bool,
 }
 
+/// The source files that a page may show, if they are still the same.
+pub type Fingerprints = FxHashMap<String, contend_trace::source::Fingerprint>;
+
 #[derive(Default)]
 pub struct Catalog {
     pub program: Option<String>,
@@ -27,6 +30,7 @@ pub struct Catalog {
     pub files: FxHashMap<FileId, File>,
     pub data: FxHashMap<(Pid, RuntimeAddr), Datum>,
     pub missing: Vec<String>,
+    pub sources: Fingerprints,
     pub summary: Option<Summary>,
     pub labels: FxHashMap<LabelId, Label>,
     pub spans: FxHashMap<BlockId, LabelId>,
@@ -62,6 +66,7 @@ impl Catalog {
             Definition::Skipped(id, reason) => self.skipped.push((id, reason)),
             Definition::File(id, file) => _ = self.files.insert(id, file),
             Definition::Datum(datum) => _ = self.data.insert((datum.pid, datum.address), datum),
+            Definition::Source(path, fingerprint) => _ = self.sources.insert(path, fingerprint),
             Definition::Missing(line) => self.missing.push(line),
             Definition::Summary(summary) => self.summary = Some(summary),
             Definition::Label(id, label) => _ = self.labels.insert(id, label),

@@ -10,6 +10,7 @@ pub mod catalog;
 mod cause;
 mod comparison;
 mod enclosures;
+pub mod illustration;
 pub mod query;
 mod ranking;
 mod replay;
@@ -36,6 +37,17 @@ pub struct Analysis {
 }
 
 impl Analysis {
+    /// With `is_wanted`, the report will also have what a page draws.
+    pub fn illustrated(is_wanted: bool) -> Analysis {
+        let mut tally = tally::Tally::default();
+        if is_wanted {
+            tally.sketch = Some(Box::default());
+            tally.windows.paces = Some(Default::default());
+            tally.calls.longest = Some(illustration::Longest::new(illustration::MOST_CALLS));
+        }
+        Analysis { tally }
+    }
+
     /// Takes the next item of the super-trace.
     pub fn take(&mut self, item: Item) {
         self.tally.take(item);
@@ -56,6 +68,8 @@ impl Analysis {
             not_worth_fixing,
             blocks,
             threads,
+            illustration: illustration::Illustration::new(&evidence),
+            sources: self.tally.catalog.sources.clone(),
             sampling: sampling::Sampling::new(&self.tally.samples.profiles, &self.tally.catalog, &evidence.sites),
         }
     }

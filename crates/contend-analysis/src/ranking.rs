@@ -3,6 +3,7 @@
 use contend_trace::Tid;
 
 use crate::cause::{Evidence, Gain, Loss};
+use crate::illustration::Exhibit;
 use crate::replay::Replay;
 use crate::statistics::{Sums, ratio};
 use crate::timeline::kernel_id;
@@ -83,6 +84,7 @@ fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding 
     };
     let (low, high) = (loss.spread.0.clamp(0.0, 1.0), loss.spread.1.max(1.0));
     Finding {
+        exhibit: Exhibit::new(evidence, &loss),
         place: loss.site.place.clone(),
         inlined: loss.site.inlined.clone(),
         callers: loss.site.callers.clone(),

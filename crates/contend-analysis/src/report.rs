@@ -13,6 +13,10 @@ pub struct Report {
     pub blocks: Vec<Block>,
     pub threads: Vec<Account>,
     pub sampling: crate::sampling::Sampling,
+    #[serde(skip)]
+    pub illustration: Option<crate::illustration::Illustration>,
+    #[serde(skip)]
+    pub sources: crate::catalog::Fingerprints,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -99,6 +103,15 @@ pub struct Finding {
     pub advice: String,
     pub evidence: Vec<Detail>,
     pub starved: Option<StarvedTasks>,
+    #[serde(skip)]
+    pub exhibit: Option<Box<crate::illustration::Exhibit>>,
+}
+
+impl Finding {
+    /// Whether a fix would let tasks run on time, but hardly shorten the run.
+    pub fn is_only_about_latency(&self) -> bool {
+        self.starved.is_some() && self.speedup < 1.03
+    }
 }
 
 /// The two sides of a finding in which one task kept others from their thread.

@@ -142,6 +142,20 @@ impl Series {
             .for_each(|(period, amount)| self.put(period.checked_shr(self.scale - other.scale).unwrap_or(0), *amount));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.periods.is_empty()
+    }
+
+    /// The length of a period, and the amount in each one of the run.
+    pub fn amounts(&self, wall: Nanos) -> (Nanos, Vec<f64>) {
+        let mut whole = self.clone();
+        whole.widen(Series::scale_for(wall));
+        let mut amounts = vec![0.0; Series::MOST_PERIODS as usize];
+        whole.periods.iter().for_each(|(period, amount)| amounts[*period as usize] = f64::from(*amount));
+        amounts.truncate((wall.0 >> 20 >> whole.scale) as usize + 1);
+        (Nanos(1 << 20).times(1 << whole.scale), amounts)
+    }
+
     /// How much the total would vary if the run's periods came in another mix, as factors of it.
     pub fn spread(&self, wall: Nanos) -> (f64, f64) {
         let mut whole = self.clone();

@@ -2,8 +2,10 @@
 //!
 //! Function names are cheap, and are written as the run goes, in case the recorder is killed. Lines wait for the end.
 
+use std::time::SystemTime;
+
 use contend_symbols::{DebugInfo, FileAddr};
-use contend_trace::{Definition, LocationId, ModuleId, SourceFrame};
+use contend_trace::{Definition, LocationId, ModuleId, Nanos, SourceFrame, source};
 use rustc_hash::FxHashMap;
 
 use crate::program::{Module, Modules};
@@ -11,6 +13,8 @@ use crate::sink::Sink;
 
 /// Only this many locations, the most used, get their lines. The rest could never be in a finding.
 const WITH_LINES: usize = 4000;
+/// And only this many of their files a fingerprint.
+const MOST_SOURCES: usize = 300;
 
 #[derive(Default)]
 pub struct Names {
@@ -18,6 +22,8 @@ pub struct Names {
     unnamed: Vec<usize>,
     seen: usize,
     debug_info: FxHashMap<ModuleId, Option<DebugInfo>>,
+    /// The files that lines were found in, each with the binary that was built from it.
+    sources: FxHashMap<String, ModuleId>,
 }
 
 impl Names {
@@ -48,6 +54,29 @@ impl Names {
         });
     }
 
+    /// Give the most important lines first.
+    pub fn note_sources(&mut self, module: ModuleId, frames: &[SourceFrame]) {
+        for file in frames.iter().filter_map(|frame| frame.file.as_ref()) {
+            if self.sources.len() < MOST_SOURCES && !self.sources.contains_key(file) {
+                self.sources.insert(file.clone(), module);
+            }
+        }
+    }
+
+    /// After the lines, and only for a program that has just run here, for `wall`. A file that is newer
+    /// than its binary or than the run is not what the program was built from.
+    pub fn write_sources(&self, modules: &Modules, wall: Nanos, sink: &mut Sink) {
+        let modified = |path: &std::path::Path| path.metadata().and_then(|file| file.modified()).ok();
+        let began = SystemTime::now().checked_sub(std::time::Duration::from_nanos(wall.0));
+        for (file, module) in &self.sources {
+            let built = modules.all[module.0 as usize].binary.as_ref().and_then(|binary| modified(binary.path()));
+            let is_older = modified(file.as_ref()).is_some_and(|written| Some(written) <= built.min(began));
+            if let Some((_, fingerprint)) = is_older.then(|| source::read(file)).flatten() {
+                sink.define(Definition::Source(file.clone(), fingerprint));
+            }
+        }
+    }
+
     pub fn write_lines(&mut self, modules: &Modules, sink: &mut Sink) {
         let mut uses_without_lines = FxHashMap::<ModuleId, u64>::default();
         let most_used = sink.most_used_locations(WITH_LINES);
@@ -67,6 +96,7 @@ impl Names {
             let mut frames: Vec<_> = frames
                 .map(|frame| SourceFrame { function: frame.function, file: frame.file, line: frame.line })
                 .collect();
+            self.note_sources(module.id, &frames);
             if let Some(outermost) = frames.last_mut() {
                 let symbol = module.binary.as_ref().and_then(|binary| binary.function_name(FileAddr(location.offset)));
                 outermost.function = outermost.function.take().or(symbol);

@@ -316,6 +316,7 @@ impl<'a> Recorder<'a> {
         }
         self.names.write_functions(&program.modules, &mut sink, true);
         self.names.write_lines(&program.modules, &mut sink);
+        self.names.write_sources(&program.modules, now, &mut sink);
         data.name(&program, &mut self.names, &mut sink);
         budget.account().for_each(|part| sink.define(part));
         sink.define(Definition::Summary(Summary { wall: now, predicted_overhead: budget.predicted_overhead(now) }));

@@ -43,6 +43,8 @@ pub enum Definition {
     Sampling(crate::sampling::Fact),
     Counters(crate::counters::Fact),
     Cache(crate::cache::Fact),
+    /// A source file, as it was when the program was built.
+    Source(String, crate::source::Fingerprint),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -16,6 +16,7 @@ mod reader;
 mod runtime;
 pub mod sampling;
 pub mod scope;
+pub mod source;
 mod units;
 mod varint;
 mod writer;

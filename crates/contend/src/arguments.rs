@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::html::HtmlWithSource;
 use crate::{commands, options};
 
 pub const DEFAULT_TRACE: &str = "contend.trace";
@@ -108,6 +109,8 @@ pub struct Results {
     /// Also write the result as JSON; - is standard output, for commands that run no program
     #[arg(long, value_name = "FILE", value_parser = options::placeholders::path())]
     pub json: Option<PathBuf>,
+    #[command(flatten)]
+    pub page: HtmlWithSource,
     /// Exit with 1 if a finding's score, from 0 to 1, is above this
     #[arg(long, value_name = "SCORE", value_parser = score)]
     pub fail_above: Option<f64>,
@@ -131,6 +134,8 @@ pub struct Compare {
     /// Also write the result as JSON; - is standard output, without --commands
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+    #[command(flatten)]
+    pub page: HtmlWithSource,
     /// Exit with 1 if a finding of B has a score above this
     #[arg(long, value_name = "SCORE", value_parser = score)]
     pub fail_above: Option<f64>,

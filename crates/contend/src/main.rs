@@ -5,6 +5,7 @@ mod commands;
 mod demo_program;
 mod ending;
 mod failure;
+mod html;
 mod json;
 mod options;
 mod recording;

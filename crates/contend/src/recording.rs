@@ -54,27 +54,35 @@ pub fn query<T>(
 }
 
 /// The report on the whole run, or on the parts that the program itself has marked.
-pub fn analyse(path: &Path) -> Result<Report, Failure> {
-    let (mut reader, mut analysis) = (open(path)?, Analysis::default());
+pub fn analyse(path: &Path, is_illustrated: bool) -> Result<Report, Failure> {
+    let (mut reader, mut analysis) = (open(path)?, Analysis::illustrated(is_illustrated));
     for item in &mut reader {
         let item = item.map_err(|cause| unreadable(path, cause))?;
         if Focus::is_called_for(&item) {
-            return focus(path, &Filter::default()).map(Member::into_report);
+            return focus(path, &Filter::default(), is_illustrated).map(Member::into_report);
         }
         analysis.take(item);
     }
     Ok(analysis.finish(reader.damage()))
 }
 
-pub fn focus(path: &Path, filter: &Filter) -> Result<Member, Failure> {
+pub fn focus(path: &Path, filter: &Filter, is_illustrated: bool) -> Result<Member, Failure> {
     query(path, filter, |query| {
-        let mut focus = Focus::new(query);
+        let mut focus = Focus::new(query).illustrated(is_illustrated);
         let damage = read(path, true, |item| {
             focus.take(item);
             Ok(())
         })?;
         Ok(focus.finish(path.display().to_string(), damage))
     })
+}
+
+/// The report on whatever passes the filter.
+pub fn analyse_part(path: &Path, filter: &Filter, is_illustrated: bool) -> Result<Report, Failure> {
+    match filter.picks() || filter.crops() {
+        true => focus(path, filter, is_illustrated).map(Member::into_report),
+        false => analyse(path, is_illustrated),
+    }
 }
 
 /// A folder stands for the recordings in it, without the earlier ones that were moved aside. Each comes once.

@@ -57,13 +57,25 @@ pub fn title(finding: &Finding) -> String {
     format!("{}: {}", cause_name(finding.cause), finding.resource.clone().unwrap_or_else(|| place(&finding.place)))
 }
 
+/// The words that introduce the finding's own place, and its culprits.
+pub fn roles(finding: &Finding) -> (&'static str, &'static str) {
+    match finding.cause {
+        _ if finding.starved.is_some() => ("delays", "by"),
+        Cause::Lock => ("waits in", "held by"),
+        Cause::Imbalance => ("waits in", "waits for"),
+        Cause::Preemption => ("stopped in", "by"),
+        Cause::Disk | Cause::Network => ("waits in", "behind"),
+        _ => ("slow in", "because of"),
+    }
+}
+
 fn card(number: usize, finding: &Finding) -> String {
     let mut card = format!("{BOLD}{}{BOLD:#}", paragraph(&format!("{number}. "), &title(finding)));
     let mut row = |label: &str, text: &str| card += &paragraph(&format!("   {label:<12}"), text);
     let [speedup, low, high] = [finding.speedup, finding.speedup_low, finding.speedup_high].map(factor);
-    match &finding.starved {
-        Some(_) if finding.speedup < 1.03 => row("fixing it", "the other tasks run on time"),
-        _ => row("fixing it", &format!("about {speedup}x faster ({low}-{high})")),
+    match finding.is_only_about_latency() {
+        true => row("fixing it", "the other tasks run on time"),
+        false => row("fixing it", &format!("about {speedup}x faster ({low}-{high})")),
     }
     row(
         "score",
@@ -73,14 +85,7 @@ fn card(number: usize, finding: &Finding) -> String {
         ),
     );
     let callers: String = finding.callers.iter().take(2).map(|caller| format!(" <- {}", short_name(caller))).collect();
-    let (victim, culprit) = match finding.cause {
-        _ if finding.starved.is_some() => ("delays", "by"),
-        Cause::Lock => ("waits in", "held by"),
-        Cause::Imbalance => ("waits in", "waits for"),
-        Cause::Preemption => ("stopped in", "by"),
-        Cause::Disk | Cause::Network => ("waits in", "behind"),
-        _ => ("slow in", "because of"),
-    };
+    let (victim, culprit) = roles(finding);
     row(victim, &(place(&finding.place) + &callers));
     for (index, who) in finding.culprits.iter().enumerate() {
         let parts = [
@@ -98,18 +103,12 @@ fn card(number: usize, finding: &Finding) -> String {
     card + "\n"
 }
 
-pub fn report(report: &Report, trace: &Path, details: bool) -> String {
-    let (recording, threads) = (&report.recording, report.threads.len());
-    let plural = if threads == 1 { "" } else { "s" };
-    let mut opening = format!(
-        "{}: {}, {threads} thread{plural}. ",
-        recording.program.as_deref().unwrap_or("The program"),
-        duration(recording.wall_ns as f64)
-    );
+/// The answer in one sentence.
+pub fn verdict(report: &Report) -> String {
     let lost: f64 = report.findings.iter().map(|finding| finding.lost_ns as f64).sum();
     let wanted = |thread: &contend_analysis::Account| (thread.lifetime_ns - thread.idle_ns.unwrap_or(0)) as f64;
-    opening += &match report.findings.len() {
-        0 if recording.missing.iter().all(|line| line.starts_with(LINES) || line.starts_with(KERNEL_LEVEL)) => {
+    match report.findings.len() {
+        0 if report.recording.missing.iter().all(|line| line.starts_with(LINES) || line.starts_with(KERNEL_LEVEL)) => {
             "No interference worth fixing was found.".into()
         }
         0 => "No interference worth fixing was found in what could be observed.".into(),
@@ -117,8 +116,18 @@ pub fn report(report: &Report, trace: &Path, details: bool) -> String {
             "{} of the threads' working time was lost to interference.",
             percent((lost / report.threads.iter().map(wanted).sum::<f64>()).min(1.0))
         ),
-    };
-    let mut text = paragraph("", &opening) + "\n";
+    }
+}
+
+pub fn report(report: &Report, trace: &Path, details: bool) -> String {
+    let (recording, threads) = (&report.recording, report.threads.len());
+    let plural = if threads == 1 { "" } else { "s" };
+    let opening = format!(
+        "{}: {}, {threads} thread{plural}. ",
+        recording.program.as_deref().unwrap_or("The program"),
+        duration(recording.wall_ns as f64)
+    );
+    let mut text = paragraph("", &(opening + &verdict(report))) + "\n";
     let shown = if details { usize::MAX } else { SHOWN };
     text.extend(report.findings.iter().take(shown).zip(1..).map(|(finding, number)| card(number, finding)));
     if report.findings.len() > shown {

@@ -19,6 +19,8 @@ pub struct Report {
     /// Passes of spin loops that were left out.
     pub spin_passes: u64,
     pub missing: Vec<String>,
+    #[serde(skip)]
+    pub sources: crate::catalog::Fingerprints,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -70,6 +70,7 @@ impl Analysis {
             validation: self.validation.clone(),
             spin_passes: self.spin_passes,
             missing,
+            sources: self.catalog.sources.clone(),
         })
     }
 }

@@ -9,6 +9,7 @@ use contend_trace::{Class, StackId, Tid};
 use super::purpose::is_spinning_barrier;
 use super::{Evidence, Gain, Loss, Purpose};
 use crate::Cause;
+use crate::illustration::Clues;
 use crate::statistics::{Series, Sums, ratio, sampling_spread};
 
 pub const ADVICE: &str = "share the work more evenly: deal it out in smaller pieces, or let idle threads take more";
@@ -112,6 +113,8 @@ fn barriers(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         let by_thread = meeting.early.iter().map(|(tid, time)| (tid, time * kept)).collect();
         let mut loss = Loss::new(Cause::Imbalance, evidence.main_site(meeting.sites.iter()), by_thread, spread, ADVICE);
         loss.resource = Some(format!("barrier {}", evidence.sites.describe(meeting.address.0, meeting.address.1)));
+        let meanwhile = meeting.meanwhile.iter().map(|((_, stack), count)| (stack, count)).collect();
+        loss.clues = Clues { meanwhile, ..Clues::new(meeting.sites.clone(), meeting.series.clone()) };
         loss.culprits = stragglers(evidence, &meeting.meanwhile, &meeting.stragglers);
         let spare = if meeting.samples > 0.0 {
             f64::MAX

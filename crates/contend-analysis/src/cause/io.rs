@@ -6,6 +6,7 @@ use contend_trace::{Blockage, Class, Tid};
 use rustc_hash::FxHashMap;
 
 use super::{Evidence, Gain, Loss};
+use crate::illustration::Clues;
 use crate::site::Site;
 use crate::statistics::{REPLICATES, Series, Sums, interval, ratio, resampled_factor};
 use crate::tally::io::{Kind, Lengths, Medium, Tally};
@@ -23,6 +24,7 @@ struct Comparison<'a> {
     kind: Kind,
     io: &'a Tally,
     alone: f64,
+    baseline: Vec<&'a Lengths>,
     /// The share of the calls' time that is lost, and its interval as factors.
     share: f64,
     spread: (f64, f64),
@@ -56,6 +58,7 @@ fn compare<'a>(kind: Kind, io: &'a Tally) -> Option<Comparison<'a>> {
         kind,
         io,
         alone,
+        baseline,
         share,
         spread: ((low / share).clamp(0.0, 1.0), (high / share).max(1.0)),
     })
@@ -163,6 +166,13 @@ fn contention(evidence: &Evidence<'_>, medium: Medium, mut compared: Vec<Compari
             })
             .collect();
     }
+    let counted = [main].into_iter().chain(rest.iter().filter(|comparison| comparison.spread.0 > 0.0));
+    for comparison in counted {
+        loss.clues.stacks.add(comparison.kind.stack, lost(comparison));
+        loss.clues.series.merge(&comparison.io.series);
+    }
+    let alone = main.baseline.iter().flat_map(|part| &part.kept).copied().collect();
+    loss.clues.calls = Some([alone, main.io.beside.kept.clone()]);
     let (alone, beside) = (duration(main.alone), duration(mean(&[&main.io.beside])));
     loss.detail("each call", format!("{alone} alone, {beside} behind {}", call(evidence, &other)));
     loss.sci = Some(
@@ -252,6 +262,7 @@ fn busy_peers(evidence: &Evidence<'_>) -> Option<Loss> {
     };
     let mut loss =
         Loss::new(Cause::Network, evidence.sites.of(kind.stack), by_thread, series.spread(tally.wall), advice);
+    loss.clues = Clues::new(late.iter().map(|(kind, io, _)| (kind.stack, io.late_replies.total())).collect(), series);
     loss.resource = Some(call(evidence, kind));
     loss.culprits = if is_behind_traffic {
         evidence.culprits(rivals.iter())

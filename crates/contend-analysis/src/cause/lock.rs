@@ -6,6 +6,7 @@ use contend_trace::{Pid, StackId, Tid};
 
 use super::lock_waits::{self, Lock};
 use super::{Evidence, Loss};
+use crate::illustration::Clues;
 use crate::site::Site;
 use crate::statistics::{Sums, ratio, sampling_spread};
 use crate::{Cause, Place, duration};
@@ -183,6 +184,8 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
         .chain(lock.holders.iter().map(|((_, stack), time)| (stack, time)))
         .filter(|(_, time)| *time > 0.05 * total);
     loss.functions = stacks.filter_map(|(stack, _)| evidence.sites.of(stack).place.function.clone()).collect();
+    let meanwhile = lock.meanwhile.iter().map(|((_, stack), count)| (stack, count)).collect();
+    loss.clues = Clues { meanwhile, ..Clues::new(lock.sites, lock.series) };
     (loss.unseen, loss.blocked_unseen) = (lock.unseen, lock.blocked_unseen);
     loss
 }

@@ -23,6 +23,7 @@ use rustc_hash::FxHashMap;
 
 pub use purpose::Purpose;
 
+use crate::illustration::Clues;
 use crate::site::{Site, Sites};
 use crate::solo_score::Solo;
 use crate::statistics::{Sums, ratio};
@@ -40,7 +41,7 @@ pub struct Evidence<'a> {
     pub wall: f64,
     /// Idle CPU time while the program had more than one thread.
     pub spare_cpu_time: f64,
-    lines: lines::Lines,
+    pub lines: lines::Lines,
     last_joins: FxHashMap<Tid, std::ops::Range<Nanos>>,
     /// Where each thread was sampled working.
     work: FxHashMap<Tid, Sums<StackId>>,
@@ -71,13 +72,14 @@ pub struct Loss {
     pub cpu_time: f64,
     pub gain: Gain,
     pub starved: Option<StarvedTasks>,
+    pub clues: Clues,
     /// The culprits' own time that the fix removes as well.
     pub relief: Sums<Tid>,
     /// The part that no hook saw, and that strips therefore include; and the sleeping part of that.
     unseen: Sums<Tid>,
     pub blocked_unseen: Sums<Tid>,
     /// For a lock: its addresses, and the functions that wait for it or hold it.
-    addresses: Vec<(Pid, u64)>,
+    pub addresses: Vec<(Pid, u64)>,
     functions: Vec<String>,
     /// What was measured directly, less the part that has vouched for a slowdown nearby.
     waited: f64,
@@ -101,6 +103,7 @@ impl Loss {
             cpu_time,
             gain,
             starved: None,
+            clues: Clues::default(),
             relief,
             unseen,
             blocked_unseen,
@@ -197,7 +200,7 @@ impl<'a> Evidence<'a> {
         self.last_joins.get(&tid).map_or_else(life_end, |joins| joins.start)
     }
 
-    fn thread_label(&self, tid: Tid) -> Option<String> {
+    pub fn thread_label(&self, tid: Tid) -> Option<String> {
         let name = self.tally.schedule.threads.get(&tid).filter(|_| tid.0 != 0)?.name.as_deref();
         Some(format!("{} ({})", name.unwrap_or("thread"), kernel_id(tid)))
     }

@@ -7,6 +7,7 @@
 use contend_trace::{Cpu, Nanos, Tid};
 
 use super::{Evidence, Gain, Loss};
+use crate::illustration::Clues;
 use crate::statistics::{Series, Sums, ratio};
 use crate::tally::schedule::Thread;
 use crate::{Cause, Culprit, duration};
@@ -40,8 +41,10 @@ fn new_loss(evidence: &Evidence<'_>, by_thread: Sums<Tid>, advice: &str) -> Opti
     let stacks = by_thread.iter().flat_map(|(tid, lost)| {
         evidence.work_of(tid).map(move |(stack, time)| (stack, time * ratio(lost, evidence.lifetime(tid))))
     });
-    let (site, spread) = (evidence.main_site(stacks), series.spread(evidence.tally.wall));
-    let loss = Loss::new(Cause::Preemption, site, by_thread, spread, advice);
+    let stacks: Sums<_> = stacks.collect();
+    let (site, spread) = (evidence.main_site(stacks.iter()), series.spread(evidence.tally.wall));
+    let loss =
+        Loss { clues: Clues::new(stacks, series), ..Loss::new(Cause::Preemption, site, by_thread, spread, advice) };
     (loss.by_thread.total() > 0.0).then_some(Loss { gain: Gain::Replayed { most: f64::MAX }, ..loss })
 }
 

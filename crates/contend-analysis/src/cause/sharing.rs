@@ -137,6 +137,8 @@ pub fn loss(evidence: &Evidence<'_>, sightings: &[Sighting<'_>], by_thread: Sums
     };
     let mut loss = Loss::new(cause, site(evidence, sightings), by_thread, spread, advice);
     loss.resource = Some(evidence.sites.describe(pid, address));
+    loss.clues.stacks = sightings.iter().map(|sighting| (sighting.sample.stack, sighting.weight)).collect();
+    loss.clues.line = Some((pid, address));
     let mut rivals = Sums::default();
     for sighting in sightings {
         let others: Vec<_> = evidence.lines.rivals(sighting.sample, sighting.access).collect();

@@ -181,6 +181,8 @@ pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
         if slowdown.blocks.len() == 0 {
             loss.detail("judged by", "samples alone: the time spent stalled on that line");
         }
+        loss.clues.stacks.extend(slowdown.samples.iter().map(|sample| (sample.stack, sample.weight)));
+        loss.clues.blocks = slowdown.blocks;
         losses.push(loss);
     }
 }

@@ -51,6 +51,7 @@ fn loss(evidence: &Evidence<'_>, (label, blocks): Offender, starvation: &Starvat
         false => "yield every 100 us or so, or move that work to a thread of its own, as tokio's spawn_blocking does",
     };
     let mut loss = Loss::new(Cause::Preemption, site.into(), starvation.by_thread.clone(), spread, advice);
+    loss.clues.series = starvation.series.clone();
     let (hog, thread) = (name(label), starvation.by_thread.top().unwrap_or_default());
     loss.resource = Some(format!(
         "a thread, kept from other tasks by a {} in {hog}",

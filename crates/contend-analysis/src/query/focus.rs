@@ -31,6 +31,11 @@ impl<'a> Focus<'a> {
         Focus { query, crop, whole, chosen, threads, profile, summary, now }
     }
 
+    /// See [`Analysis::illustrated`].
+    pub fn illustrated(self, is_wanted: bool) -> Focus<'a> {
+        Focus { whole: Analysis::illustrated(is_wanted), ..self }
+    }
+
     /// Whether the item shows that the program itself has asked for parts of its run to be left out.
     pub fn is_called_for(item: &Item) -> bool {
         matches!(item, Item::Event(event) if stops(&event.what) == Some(true))

@@ -147,6 +147,7 @@ impl Job {
         let mut report = reports.into_iter().reduce(|mut all, report| {
             add_recording(&mut all.recording, report.recording);
             all.threads.extend(report.threads);
+            all.sources.extend(report.sources);
             all
         })?;
         report.recording.missing = missing;

@@ -9,6 +9,7 @@ use std::ops::Range;
 use contend_trace::{BlockId, CallStep, Nanos, StackId, Tid};
 use rustc_hash::FxHashMap;
 
+use crate::illustration::{Call, Longest};
 use crate::query::Histogram;
 use crate::statistics::Sums;
 use crate::timeline::TaskId;
@@ -115,6 +116,7 @@ pub struct Calls {
     pub moments: Sums<StackId>,
     /// What recording one step costs, in nanoseconds.
     pub step_cost: u64,
+    pub longest: Option<Longest<Call>>,
     carried: FxHashMap<TaskId, Carried>,
     blocks: Blocks,
 }
@@ -243,6 +245,11 @@ impl Calls {
                     let observer = observer.wrapping_sub(open.observer).min(measured);
                     let (context, length) = (&mut thread.contexts[open.context as usize], measured - observer);
                     self.blocks.durations[context.durations].add(length);
+                    if let Some(longest) = &mut self.longest {
+                        let (block, task, depth) = (context.block, thread.task, thread.open.len());
+                        let span = time - Nanos(measured) - Nanos(open.suspended)..time;
+                        longest.keep(context.durations, measured, || Call { block, tid, task, span, depth });
+                    }
                     // Deeper calls share a context with a call around them, which counts their time.
                     if thread.open.len() >= MOST_DEPTH && context.is_recursive {
                         continue;

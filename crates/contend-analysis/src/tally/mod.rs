@@ -34,6 +34,7 @@ pub struct Tally {
     /// The control group's throttled time when first and last read.
     pub throttled: Option<(Nanos, Nanos)>,
     pub wall: Nanos,
+    pub sketch: Option<Box<crate::illustration::Sketch>>,
     events: u64,
     sample_cost: u64,
     /// A gap lasts until the next event.
@@ -45,6 +46,9 @@ pub struct Tally {
 impl Tally {
     pub fn take(&mut self, mut item: Item) {
         self.schedule.take(&mut item, self.catalog.cpus());
+        if let Some(sketch) = &mut self.sketch {
+            sketch.take(&item, &self.schedule.timeline);
+        }
         match item {
             Item::Definition(definition) => {
                 let states_costs = matches!(definition, Definition::Sampling(Fact::Cost(_)));
@@ -167,6 +171,8 @@ impl Tally {
     pub fn finish(&mut self) {
         self.wall = self.catalog.summary.as_ref().map_or(self.wall, |summary| summary.wall.max(self.wall));
         self.schedule.finish(self.wall, self.catalog.cpus());
+        self.sketch.iter_mut().for_each(|sketch| sketch.finish(&self.schedule.timeline));
+        self.calls.longest.iter_mut().for_each(|calls| calls.trim());
         self.windows.advance(Nanos(u64::MAX));
         self.samples.finish(&self.schedule);
         self.samples.weigh_precise(&self.catalog, &self.schedule);

@@ -68,6 +68,7 @@ pub struct Windows {
     pub shared: FxHashMap<(Tid, usize), Shared>,
     pub planned: usize,
     pub compared: usize,
+    pub paces: Option<crate::illustration::Paces>,
     index: FxHashMap<Stratum, usize>,
     open: Option<Open>,
 }
@@ -229,6 +230,7 @@ impl Windows {
             let stratum =
                 *strata.entry((strip.block, strip.company)).or_insert_with(|| self.stratum(strip, &open.experiment));
             let (time, passes) = ((strip.length - strip.outside).as_f64(), f64::from(strip.passes));
+            self.paces.iter_mut().for_each(|paces| paces.add(*tid, stratum, is_solo, time, passes));
             let sums = work.entry((*tid, index, stratum)).or_default();
             *sums = (sums.0 + time, sums.1 + passes);
             if !is_solo {

@@ -4,6 +4,7 @@ mod accounts;
 mod calls;
 mod gaps;
 mod growth;
+mod illustration;
 mod imbalance;
 mod io;
 mod locks;

@@ -7,6 +7,7 @@ mod counters;
 mod exports;
 mod markers;
 mod overhead;
+mod page;
 mod requests;
 mod sampling;
 mod tracing;
@@ -100,6 +101,7 @@ fn main() -> Result<(), Failure> {
     counters::measure(&bench)?;
     exports::measure(&bench)?;
     markers::measure(&bench)?;
+    page::measure(&bench)?;
     requests::measure(&bench)?;
     sampling::measure(&bench)?;
     overhead::measure(&bench)

@@ -75,7 +75,7 @@ pub fn emulate(options: &Options, progress: &mut dyn FnMut(u64)) -> Result<Outco
     let wall = Nanos(started.elapsed().as_nanos() as u64);
     let written = match replayed {
         Ok(replayed) => {
-            let (mut sink, totals) = results::write(replayed?, &options.machines);
+            let (mut sink, totals) = results::write(replayed?, &options.machines, wall);
             if options.validates {
                 validation::validate(options, &totals, &mut signals, &doorbell, &mut sink)?;
             }

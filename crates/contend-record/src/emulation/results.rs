@@ -34,7 +34,11 @@ pub struct Writer {
 }
 
 /// Also returns the first machine's reads, writes and instructions.
-pub fn write(Replayed { results, cycles, code, spaces, sink }: Replayed, machines: &[Machine]) -> (Sink, [Counts; 3]) {
+pub fn write(
+    Replayed { results, cycles, code, spaces, sink }: Replayed,
+    machines: &[Machine],
+    wall: contend_trace::Nanos,
+) -> (Sink, [Counts; 3]) {
     let (names, lines, described, objects) = Default::default();
     let mut writer = Writer { code, spaces, names, sink, lines, described, objects };
     writer.find_lines(&results[0]);
@@ -43,6 +47,7 @@ pub fn write(Replayed { results, cycles, code, spaces, sink }: Replayed, machine
         .zip(machines)
         .map(|((number, results), machine)| writer.machine(number, machine, results, cycles))
         .collect();
+    writer.names.write_sources(&writer.spaces.program.modules, wall, &mut writer.sink);
     (writer.sink, totals[0])
 }
 
@@ -111,6 +116,7 @@ impl Writer {
             if let Some(outermost @ SourceFrame { function: None, .. }) = frames.last_mut() {
                 outermost.function = binary.and_then(|binary| binary.function_name(FileAddr(offset)));
             }
+            self.names.note_sources(id, &frames);
             self.sink.define(Definition::Symbol(location, frames));
         }
         location

@@ -13,18 +13,21 @@ use crate::arguments::Compare;
 use crate::ending::Ending;
 use crate::failure::Failure;
 use crate::json::Json;
-use crate::recording;
 use crate::terminal::{self, paragraph};
 use crate::text::{factor, percent};
+use crate::{html, recording};
 
 pub fn compare(arguments: Compare) -> Result<Ending, Failure> {
     let sides = [arguments.a.as_os_str(), arguments.b.as_os_str()];
     let json = Json::new(arguments.json.as_deref(), &sides.map(Path::new))?;
+    arguments.page.html.check(sides.into_iter().chain(arguments.json.as_deref().map(Path::as_os_str)))?;
+    let is_illustrated = arguments.page.html.is_wanted();
     let ([before, after], timing) = if arguments.commands {
         json.refuse_standard_output()?;
-        run_in_turn(sides, arguments.runs)?
+        run_in_turn(sides, arguments.runs, is_illustrated)?
     } else {
-        let reports = [recording::analyse(sides[0].as_ref())?, recording::analyse(sides[1].as_ref())?];
+        let reports =
+            [recording::analyse(sides[0].as_ref(), false)?, recording::analyse(sides[1].as_ref(), is_illustrated)?];
         let [before, after] = [0, 1].map(|side| reports[side].recording.wall_ns as f64);
         (reports, Timing::of(&[(before, after)]))
     };
@@ -33,6 +36,7 @@ pub fn compare(arguments: Compare) -> Result<Ending, Failure> {
         (if arguments.commands { terminal::to_stderr } else { terminal::to_stdout })(&describe(&comparison));
     }
     json.write(&comparison)?;
+    arguments.page.write(&after.sources, |sources| html::compare::page(&comparison, &after, sources))?;
     if let Some(limit) = arguments.fail_slower.filter(|limit| comparison.timing.is_slower_by(*limit)) {
         terminal::to_stderr(&format!("contend: B is slower than A by more than {}\n", percent(limit)));
         return Ok(Ending::Code(1));
@@ -41,7 +45,7 @@ pub fn compare(arguments: Compare) -> Result<Ending, Failure> {
 }
 
 /// The timed runs are unobserved. The two recorded runs come first, and so are the warm-up.
-fn run_in_turn(lines: [&OsStr; 2], runs: u32) -> Result<([Report; 2], Timing), Failure> {
+fn run_in_turn(lines: [&OsStr; 2], runs: u32, is_illustrated: bool) -> Result<([Report; 2], Timing), Failure> {
     let check = |line: &OsStr, status: std::process::ExitStatus| match status.success() {
         true => Ok(()),
         false => Err(Failure::Command { line: line.to_owned(), status }),
@@ -63,7 +67,7 @@ fn run_in_turn(lines: [&OsStr; 2], runs: u32) -> Result<([Report; 2], Timing), F
             tracepoints: Default::default(),
         };
         check(line, contend_record::record(&options)?.status.unwrap_or_default())?;
-        recording::analyse(&options.output)
+        recording::analyse(&options.output, is_illustrated)
     };
     let reports = [observe(lines[0])?, observe(lines[1])?];
     drop(folder);
@@ -90,8 +94,7 @@ fn run_in_turn(lines: [&OsStr; 2], runs: u32) -> Result<([Report; 2], Timing), F
     Ok((reports, Timing::of(&(0..runs).map(pair).collect::<Result<Vec<_>, Failure>>()?)))
 }
 
-fn describe(Comparison { timing, findings, missing, .. }: &Comparison) -> String {
-    let (before, after) = (duration(timing.before_ns as f64), duration(timing.after_ns as f64));
+pub fn verdict(timing: &Timing) -> String {
     let (word, turn): (_, fn(f64) -> f64) =
         if timing.speedup >= 1.0 { ("faster", |speedup| speedup) } else { ("slower", f64::recip) };
     let basis = match timing.speedup_low.zip(timing.speedup_high).map(|(low, high)| (turn(low), turn(high))) {
@@ -99,17 +102,24 @@ fn describe(Comparison { timing, findings, missing, .. }: &Comparison) -> String
         None => "(one run each; --commands repeats them, and gives an interval)".into(),
     };
     let verdict = if timing.within_noise { "The difference is within noise: B was" } else { "B is" };
-    let mut text =
-        paragraph("", &format!("A: {before}. B: {after}. {verdict} {}x {word} {basis}.", factor(turn(timing.speedup))))
-            + "\n";
+    format!("{verdict} {}x {word} {basis}.", factor(turn(timing.speedup)))
+}
+
+pub fn change_name(change: Change) -> &'static str {
+    match change {
+        Change::Went => "went",
+        Change::Came => "came",
+        Change::Shrank => "shrank",
+        Change::Grew => "grew",
+        Change::WithinNoise => "same",
+    }
+}
+
+fn describe(Comparison { timing, findings, missing, .. }: &Comparison) -> String {
+    let (before, after) = (duration(timing.before_ns as f64), duration(timing.after_ns as f64));
+    let mut text = paragraph("", &format!("A: {before}. B: {after}. {}", verdict(timing))) + "\n";
     for Difference { change, before, after } in findings {
-        let label = match change {
-            Change::Went => "went",
-            Change::Came => "came",
-            Change::Shrank => "shrank",
-            Change::Grew => "grew",
-            Change::WithinNoise => "same",
-        };
+        let label = change_name(*change);
         let [old, new] =
             [before, after].map(|side| side.as_ref().map_or("none".into(), |finding| format!("{:.2}", finding.score)));
         let note = if *change == Change::WithinNoise { ", within noise" } else { "" };

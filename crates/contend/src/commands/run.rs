@@ -69,8 +69,9 @@ pub fn run(run: Run) -> Result<Ending, Failure> {
 
 fn run_as(Run { record, results }: Run, name: Option<&str>) -> Result<Ending, Failure> {
     let json = Json::new(results.json.as_deref(), &[&record.recording.output])?;
+    results.page.html.check(results.json.iter().chain([&record.recording.output]))?;
     observe_and_present(record, None, &json, |trace| {
-        let mut report = recording::analyse(trace)?;
+        let mut report = recording::analyse(trace, results.page.html.is_wanted())?;
         report.recording.program = name.map(String::from).or(report.recording.program);
         present(&report, trace, &results, &json, terminal::to_stderr)
     })
@@ -100,7 +101,8 @@ pub fn observe_and_present(
     }
 }
 
-pub fn demo(Demo { recording, results }: Demo) -> Result<Ending, Failure> {
+pub fn demo(Demo { recording, mut results }: Demo) -> Result<Ending, Failure> {
+    results.page.is_demo = true;
     let own_path =
         std::env::current_exe().map_err(|cause| Failure::Usage(format!("cannot find Contend's own file: {cause}")))?;
     let command = vec![OsString::from(own_path), "demo-program".into()];

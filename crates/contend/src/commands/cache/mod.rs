@@ -2,8 +2,8 @@
 
 mod cachegrind;
 mod machines;
-mod tables;
-mod view;
+pub mod tables;
+pub mod view;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use crate::arguments::DEFAULT_TRACE;
 use crate::ending::Ending;
 use crate::failure::{Failure, OWN_FAILURE};
+use crate::html::{self, HtmlWithSource};
 use crate::json::{Json, check_writable};
 use crate::{recording, terminal, text};
 
@@ -37,6 +38,8 @@ pub struct Arguments {
     /// Also write the result as JSON; - is standard output, when no program is run
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    #[command(flatten)]
+    page: HtmlWithSource,
     /// Also write the counts in cachegrind's format, for cg_annotate and KCachegrind
     #[arg(long, value_name = "FILE")]
     cachegrind: Option<PathBuf>,
@@ -163,6 +166,7 @@ impl Arguments {
             }
             taken.push(path);
         }
+        self.page.html.check(taken.into_iter().chain([trace]))?;
         match self.cachegrind.as_deref() {
             Some(path) if path == Path::new("-") => {
                 return Err(Failure::Usage("--cachegrind needs a file name".into()));
@@ -182,6 +186,7 @@ impl Arguments {
             std::fs::write(path, cachegrind::file(&report))
                 .map_err(|cause| Failure::Write { path: path.clone(), cause })?;
         }
-        json.write(&report)
+        json.write(&report)?;
+        self.page.write(&report.sources, |sources| html::cache::page(&report, sources))
     }
 }

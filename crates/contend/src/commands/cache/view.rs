@@ -40,11 +40,17 @@ fn opening(report: &Report) -> String {
     paragraph("", &text) + "\n"
 }
 
-fn card(number: usize, finding: &Finding) -> String {
+/// Sharing is named for its data, and any other miss for its code. Also returns the other of the two, with a label.
+pub fn subject(finding: &Finding) -> (String, (&'static str, Option<String>)) {
     let is_sharing = matches!(finding.class, Class::TrueSharing | Class::FalseSharing);
     let (code, data) = (finding.place.function.as_ref().map(|_| place(&finding.place)), finding.data.clone());
     let (subject, other) = if is_sharing { (data, ("misses in", code)) } else { (code, ("data", data)) };
-    let title = format!("{}: {}", class_name(finding.class), subject.unwrap_or_default());
+    (subject.unwrap_or_default(), other)
+}
+
+fn card(number: usize, finding: &Finding) -> String {
+    let (subject, other) = subject(finding);
+    let title = format!("{}: {subject}", class_name(finding.class));
     let levels = (1..).zip(&finding.misses).filter(|(_, misses)| **misses > 0);
     let levels: Vec<_> = levels.map(|(level, misses)| format!("{} in L{level}", count(*misses))).collect();
     let writer = finding.writer.as_ref().zip(finding.written.as_ref());

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use crate::ending::Ending;
 use crate::failure::Failure;
+use crate::html::{self, Html};
 use crate::json::Json;
 use crate::terminal::{paragraph, to_stdout};
 
@@ -23,6 +24,8 @@ pub struct Arguments {
     /// Also write the result as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    #[command(flatten)]
+    html: Html,
     /// Only check what is allowed, which takes no time
     #[arg(long)]
     no_costs: bool,
@@ -34,11 +37,12 @@ pub struct Arguments {
     as_subject: bool,
 }
 
-pub fn run(Arguments { json, no_costs, pollution, as_subject }: Arguments) -> Result<Ending, Failure> {
+pub fn run(Arguments { json, html, no_costs, pollution, as_subject }: Arguments) -> Result<Ending, Failure> {
     if as_subject {
         to_stdout(&json!(probes::measure_here()).to_string());
         return Ok(Ending::Code(0));
     }
+    html.check(&json)?;
     let (json, checks) = (Json::new(json.as_deref(), &[])?, contend_record::checkup());
     let print = |text: &str| (!json.takes_standard_output()).then(|| to_stdout(text));
     let line = |check: &contend_record::Check| match &check.verdict {
@@ -58,7 +62,8 @@ pub fn run(Arguments { json, no_costs, pollution, as_subject }: Arguments) -> Re
         if missing.is_empty() { "Everything is available." } else { "Contend will work without the missing parts." };
     print(&paragraph("", &format!("{verdict} {BY_PROGRAM} Next: contend demo")));
     let entry = |check: &contend_record::Check| json!({ "subject": check.subject, "ok": check.verdict.is_ok(), "text": check.verdict.as_ref().unwrap_or_else(|text| text) });
-    let checks: Vec<_> = checks.iter().map(entry).collect();
-    json.write(&json!({ "version": 1, "checks": checks, "missing": missing, "calibration": costs, "pollution": pollution.ok() }))?;
+    let entries: Vec<_> = checks.iter().map(entry).collect();
+    json.write(&json!({ "version": 1, "checks": entries, "missing": missing, "calibration": costs, "pollution": pollution.ok() }))?;
+    html.write(|| html::doctor::page(verdict, &checks, costs.as_ref()))?;
     Ok(Ending::Code(0))
 }

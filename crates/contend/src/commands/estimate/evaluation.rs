@@ -9,27 +9,28 @@ use serde::Serialize;
 use super::Arguments;
 use crate::commands::stat::metrics::Role;
 use crate::failure::Failure;
+use crate::html;
 use crate::json::Json;
 use crate::terminal::{paragraph, to_stdout};
 
 #[derive(Serialize)]
-struct Document<'a> {
+pub struct Document<'a> {
     version: u32,
-    slices: usize,
-    schedule: Policy,
-    slots: usize,
+    pub slices: usize,
+    pub schedule: Policy,
+    pub slots: usize,
     interval_slices: usize,
     always: Vec<&'a str>,
-    judged: Vec<&'a str>,
-    methods: Vec<Verdict>,
+    pub judged: Vec<&'a str>,
+    pub methods: Vec<Verdict>,
 }
 
 #[derive(Serialize)]
-struct Verdict {
-    method: Method,
+pub struct Verdict {
+    pub method: Method,
     /// None if the method has nothing to learn from.
     #[serde(flatten)]
-    scores: Option<Scores>,
+    pub scores: Option<Scores>,
 }
 
 /// Adds up the columns that share a name, as those of several CPUs do, and leaves out those that were never counted.
@@ -128,5 +129,6 @@ pub fn run(arguments: &Arguments, mut estimator: Estimator, series: &Series, jso
     if !json.takes_standard_output() {
         to_stdout(&table(&document));
     }
-    json.write(&document)
+    json.write(&document)?;
+    arguments.html.write(|| html::counters::evaluation_page(&arguments.file.to_string_lossy(), &document))
 }

@@ -1,6 +1,6 @@
 //! `estimate`: fills the gaps of a counter log, or judges the methods on a log that has none.
 
-mod evaluation;
+pub mod evaluation;
 mod filled;
 pub mod input;
 
@@ -14,6 +14,7 @@ use super::stat::document::Count;
 use super::stat::sheet::refuse_overwriting;
 use crate::ending::Ending;
 use crate::failure::Failure;
+use crate::html::{self, Html};
 use crate::json::Json;
 use crate::options::counting::{Estimating, one_of, slots};
 use crate::terminal::{paragraph, to_stderr};
@@ -50,6 +51,8 @@ pub struct Arguments {
     /// Also write the result as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    #[command(flatten)]
+    html: Html,
 }
 
 #[derive(Serialize)]
@@ -80,6 +83,7 @@ impl Serialize for Slices<'_> {
 pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
     let inputs: Vec<&Path> = arguments.estimating.inputs().chain([arguments.file.as_path()]).collect();
     refuse_overwriting("--json", arguments.json.as_deref(), &inputs)?;
+    arguments.html.check(inputs.into_iter().chain(arguments.json.as_deref()))?;
     let json = Json::new(arguments.json.as_deref(), &[])?;
     let estimator =
         arguments.estimating.resolve(arguments.decimal, arguments.evaluate && arguments.estimating.method.is_none())?;
@@ -105,5 +109,9 @@ pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
     if arguments.json.is_some() {
         json.write(&Document { version: 1, method: estimator.method, events: events.collect() })?;
     }
+    arguments.html.write(|| {
+        let events: Vec<_> = shown().map(|(column, estimate)| (column.name.as_str(), estimate.as_ref())).collect();
+        html::counters::estimate_page(&arguments.file.to_string_lossy(), estimator.method, &events, series.len())
+    })?;
     Ok(Ending::Code(0))
 }

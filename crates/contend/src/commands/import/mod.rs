@@ -44,7 +44,7 @@ pub fn run(Arguments { input, output, root, json }: Arguments) -> Result<Ending,
     }
     let (json, options) = (Json::new(json.as_deref(), &[&output])?, Options { input, output, root });
     import(&options).map_err(|error| Failure::Library(error.into()))?;
-    let report = recording::analyse(&options.output)?;
+    let report = recording::analyse(&options.output, false)?;
     if !json.takes_standard_output() {
         let (count, trace) = (report.recording.samples, options.output.display());
         let closing = paragraph("", &format!("Imported {count} samples into {trace}. Next: contend report {trace}"));

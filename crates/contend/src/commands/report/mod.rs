@@ -1,6 +1,6 @@
 //! `report`.
 
-mod ranks;
+pub mod ranks;
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use crate::ending::Ending;
 use crate::failure::Failure;
 use crate::json::Json;
 use crate::options::filter::Filters;
-use crate::{recording, terminal};
+use crate::{html, recording, terminal};
 
 /// Report the findings of a recording, or of one per rank or host together
 #[derive(clap::Args)]
@@ -30,6 +30,7 @@ pub struct Arguments {
 pub fn run(Arguments { traces: given, results, filters }: Arguments) -> Result<Ending, Failure> {
     let (traces, filter) = (recording::gather(&given)?, filters.resolve()?);
     let json = Json::new(results.json.as_deref(), &traces.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
+    results.page.html.check(traces.iter().chain(&results.json))?;
     let is_filtered = filter.picks() || filter.crops();
     // An empty report would read as a clean bill of health.
     let refuse_empty = |report: &Report| match is_filtered && report.threads.is_empty() {
@@ -39,8 +40,7 @@ pub fn run(Arguments { traces: given, results, filters }: Arguments) -> Result<E
         false => Ok(()),
     };
     if let [trace] = &traces[..] {
-        let report =
-            if is_filtered { recording::focus(trace, &filter)?.into_report() } else { recording::analyse(trace)? };
+        let report = recording::analyse_part(trace, &filter, results.page.html.is_wanted())?;
         refuse_empty(&report)?;
         return present(&report, trace, &results, &json, terminal::to_stdout).map(Ending::Code);
     }
@@ -51,13 +51,14 @@ pub fn run(Arguments { traces: given, results, filters }: Arguments) -> Result<E
         terminal::to_stdout(&terminal::report(&job.report, &ranks::most_telling(&job), results.details));
     }
     json.write(&job)?;
+    results.page.write(&job.report.sources, |sources| html::report::job_page(&job, sources))?;
     Ok(Ending::Code(gate(&job.report, results.fail_above)))
 }
 
 /// Analyses the recordings on all CPUs.
 fn members(traces: &[PathBuf], filter: &Filter) -> Result<Vec<Member>, Failure> {
     let share = traces.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from));
-    let analyse = |trace: &PathBuf| recording::focus(trace, filter).map_err(|failure| failure.to_string());
+    let analyse = |trace: &PathBuf| recording::focus(trace, filter, false).map_err(|failure| failure.to_string());
     std::thread::scope(|scope| {
         let workers: Vec<_> =
             traces.chunks(share).map(|part| scope.spawn(|| part.iter().map(analyse).collect::<Vec<_>>())).collect();
@@ -72,6 +73,7 @@ pub fn present(report: &Report, trace: &Path, results: &Results, json: &Json, pr
         print(&terminal::report(report, trace, results.details));
     }
     json.write(report)?;
+    results.page.write(&report.sources, |sources| html::report::page(report, sources))?;
     Ok(gate(report, results.fail_above))
 }
 

@@ -13,7 +13,7 @@ use crate::text::short_name;
 const SHOWN_RANKS: usize = 8;
 const SHOWN_OUTLIERS: usize = 6;
 
-fn sentence(outlier: &Outlier) -> String {
+pub fn sentence(outlier: &Outlier) -> String {
     let [value, typical] = [outlier.value_ns, outlier.typical_ns].map(|time| duration(time as f64));
     let what = match (outlier.measure, &outlier.function) {
         (_, Some(function)) => format!("spends {value} in {}", short_name(function)),

@@ -1,6 +1,6 @@
 //! `requests`: of a recording, or of a program that it runs.
 
-mod screen;
+pub mod screen;
 
 use std::ffi::OsString;
 use std::io::Read;
@@ -16,6 +16,7 @@ use super::run::observe_and_present;
 use crate::arguments::{DEFAULT_TRACE, Record, Recording};
 use crate::ending::Ending;
 use crate::failure::Failure;
+use crate::html::{self, Html};
 use crate::json::Json;
 use crate::options::filter::length;
 use crate::{recording, terminal};
@@ -48,6 +49,8 @@ pub struct Arguments {
     /// Also write the result as JSON; - is standard output, without a program
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    #[command(flatten)]
+    html: Html,
     /// After --, a program to run and its arguments
     #[arg(value_name = "PROGRAM", last = true)]
     command: Vec<OsString>,
@@ -72,13 +75,19 @@ fn interval(text: &str) -> Result<Nanos, &'static str> {
 }
 
 pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
-    let Arguments { trace, of, slower_than, show, every, json, command, mut recording } = arguments;
+    let Arguments { trace, of, slower_than, show, every, json, html, command, mut recording } = arguments;
     let options = Options { of: of.as_deref().map(Pattern::new), slower_than, show, every };
-    let json = Json::new(json.as_deref(), &[if command.is_empty() { &trace } else { &recording.output }])?;
+    let recorded = if command.is_empty() { &trace } else { &recording.output };
+    html.check(json.iter().chain([recorded]))?;
+    let json = Json::new(json.as_deref(), &[recorded])?;
+    let present = |document: &Document, trace: Option<&Path>, print: fn(&str)| {
+        present(document, &options, trace, &json, print)?;
+        html.write(|| html::requests::page(document)).map(|()| 0)
+    };
     if command.is_empty() {
         let print: fn(&str) = if json.takes_standard_output() { |_| {} } else { terminal::to_stdout };
         let document = of_file(&trace, &options, print)?;
-        return present(&document, &options, Some(&trace), &json, print).map(Ending::Code);
+        return present(&document, Some(&trace), print).map(Ending::Code);
     }
     // A hold would delay the very requests that are being timed.
     recording.no_solo = true;
@@ -86,7 +95,7 @@ pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
     let record = Record { recording, pid: None, command };
     if every.is_none() {
         return observe_and_present(record, None, &json, |trace| {
-            present(&of_file(trace, &options, terminal::to_stderr)?, &options, Some(trace), &json, terminal::to_stderr)
+            present(&of_file(trace, &options, terminal::to_stderr)?, Some(trace), terminal::to_stderr)
         });
     }
     let (tell_result, result) = mpsc::channel();
@@ -100,7 +109,7 @@ pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
     });
     observe_and_present(record, Some(listener), &json, |_| {
         let document = result.try_recv().map_err(|_| Failure::Usage("Contend met a fault of its own".into()))?;
-        present(&document.map_err(|cause| Failure::Library(cause.into()))?, &options, None, &json, terminal::to_stderr)
+        present(&document.map_err(|cause| Failure::Library(cause.into()))?, None, terminal::to_stderr)
     })
 }
 
@@ -133,7 +142,7 @@ fn present(
     trace: Option<&Path>,
     json: &Json,
     print: fn(&str),
-) -> Result<i32, Failure> {
+) -> Result<(), Failure> {
     if document.kinds.is_empty() {
         return Err(Failure::Usage(screen::nothing_found(
             &document.recording,
@@ -148,5 +157,5 @@ fn present(
         None => screen::summary(document, options, trace),
     });
     let is_long = document.kinds.iter().map(|kind| kind.count).sum::<u64>() > MOST_INDENTED;
-    if is_long { json.write_compact(document) } else { json.write(document) }.map(|()| 0)
+    if is_long { json.write_compact(document) } else { json.write(document) }
 }

@@ -28,7 +28,7 @@ fn counted(count: u64, noun: &str) -> String {
 }
 
 /// Such as "preemption by compactor (1234)".
-fn blame(part: Part, culprit: Option<&str>) -> String {
+pub fn blame(part: Part, culprit: Option<&str>) -> String {
     let link = if part == Part::Preemption { " by" } else { ":" };
     culprit.map_or(part.name().into(), |culprit| format!("{}{link} {culprit}", part.name()))
 }
@@ -38,7 +38,7 @@ fn chief_blame(cause: &Cause) -> String {
     blame(cause.cause, culprit) + &cause.period_ns.map_or(String::new(), |period| format!(", every {}", time(period)))
 }
 
-fn verdict(kind: &Kind) -> String {
+pub fn verdict(kind: &Kind) -> String {
     let (Some(median), Some(limit)) = (kind.p50_ns, kind.slow_above_ns) else {
         return "Every one met a solo hold. Record with --no-solo.".into();
     };

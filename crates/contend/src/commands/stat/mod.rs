@@ -3,7 +3,7 @@
 pub mod document;
 pub mod metrics;
 pub mod sheet;
-mod table;
+pub mod table;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -18,11 +18,15 @@ use super::estimate::input::cells;
 use crate::arguments::{number, seconds};
 use crate::ending::Ending;
 use crate::failure::{Failure, OWN_FAILURE};
+use crate::html::{self, Html};
 use crate::json::Json;
 use crate::options::counting::{Counting, Estimating};
 use crate::terminal::{paragraph, to_stderr, to_stdout};
 use crate::text::printable;
 use document::Document;
+
+/// Without -I, a page still gets a series: one point for each slice.
+const PAGE_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Count events, with error bars where they had to take turns
 #[derive(clap::Args)]
@@ -53,6 +57,8 @@ pub struct Arguments {
     /// Also write the result as CSV; - is standard output, with -p
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
+    #[command(flatten)]
+    html: Html,
     /// List the names of events, and count nothing
     #[arg(long, exclusive = true)]
     list: bool,
@@ -79,6 +85,7 @@ impl Arguments {
         sheet::refuse_overwriting("--json", self.json.as_deref(), &taken)?;
         taken.extend(self.json.as_deref());
         sheet::refuse_overwriting("--csv", self.csv.as_deref(), &taken)?;
+        self.html.check(taken.into_iter().chain(self.csv.as_deref()))?;
         let (json, csv) = (Json::new(self.json.as_deref(), &[])?, Json::new(self.csv.as_deref(), &[])?);
         if self.pid.is_none() {
             json.refuse_standard_output()?;
@@ -96,8 +103,21 @@ pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
     }
     let json = arguments.check_outputs()?;
     let Arguments {
-        counting, interval, per_thread, verify, slice, estimating, duration, csv, pid, mut command, ..
+        counting,
+        interval,
+        per_thread,
+        verify,
+        slice,
+        estimating,
+        duration,
+        csv,
+        html,
+        pid,
+        mut command,
+        ..
     } = arguments;
+    let shows_intervals = interval.is_some();
+    let interval = interval.or(html.is_wanted().then(|| slice.unwrap_or(PAGE_INTERVAL)));
     let options = counting::Options { per_thread, verify, ..counting.resolve_with_default()? };
     let estimator = estimating.resolve(None, false)?;
     let subject = pid.map_or_else(|| command[0].to_string_lossy().into_owned(), |pid| format!("Process {pid}"));
@@ -115,12 +135,14 @@ pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
             Step::Slice(slice) => tally.push(slice.cpu_time.as_f64(), &cells(&slice)),
             Step::IntervalEnded(end) => {
                 let sums = tally.end_interval();
-                to_stderr(&table::interval(end, &document::counts(&facts, &sums), &facts, ends.is_empty()));
+                if shows_intervals {
+                    to_stderr(&table::interval(end, &document::counts(&facts, &sums), &facts, ends.is_empty()));
+                }
                 ends.push(end);
             }
         })?;
     let (totals, intervals) = tally.finish();
-    let document = Document::new(
+    let mut document = Document::new(
         subject,
         &facts,
         &counted,
@@ -130,7 +152,9 @@ pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
     );
     to_stderr(&table::totals(&document, &facts));
     let ending = counted.status.map_or(Ending::Code(0), Ending::from);
-    match json.write(&document).and(csv.map_or(Ok(()), |path| sheet::write(&path, &document))) {
+    let page = html.write(|| html::counters::stat_page(&document));
+    document.intervals.retain(|_| shows_intervals);
+    match json.write(&document).and(csv.map_or(Ok(()), |path| sheet::write(&path, &document))).and(page) {
         Ok(()) => Ok(ending),
         Err(failure) => {
             to_stderr(&paragraph("contend: ", &failure.to_string()));

@@ -14,13 +14,13 @@ use crate::text::{percent, printable};
 const HEADING: &str = "            count   95% +/- counted  event\n";
 const MOST_THREADS: usize = 32;
 
-fn grouped(number: f64) -> String {
+pub fn grouped(number: f64) -> String {
     let digits = format!("{number:.0}");
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     groups.join(",")
 }
 
-fn amount(number: f64, unit: Option<&str>) -> String {
+pub fn amount(number: f64, unit: Option<&str>) -> String {
     match unit {
         None => grouped(number),
         Some("ns") => format!("{:.2} ms", number / 1e6),

@@ -11,6 +11,7 @@ use contend_analysis::query::{Meter, Spent, Usage};
 use crate::arguments::DEFAULT_TRACE;
 use crate::ending::Ending;
 use crate::failure::Failure;
+use crate::html::{self, Html};
 use crate::json::Json;
 use crate::options::filter::Filters;
 use crate::recording;
@@ -28,6 +29,8 @@ pub struct Arguments {
     /// Also write the result as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    #[command(flatten)]
+    html: Html,
     /// List every row, not only the busiest
     #[arg(long)]
     all: bool,
@@ -35,7 +38,8 @@ pub struct Arguments {
     filters: Filters,
 }
 
-pub fn run(Arguments { trace, json, all, filters }: Arguments) -> Result<Ending, Failure> {
+pub fn run(Arguments { trace, json, html, all, filters }: Arguments) -> Result<Ending, Failure> {
+    html.check(json.iter().chain([&trace]))?;
     let (json, filter) = (Json::new(json.as_deref(), &[&trace])?, filters.resolve()?);
     let usage = recording::query(&trace, &filter, |query| {
         let mut meter = Meter::new(query);
@@ -49,7 +53,12 @@ pub fn run(Arguments { trace, json, all, filters }: Arguments) -> Result<Ending,
     if !json.takes_standard_output() {
         terminal::to_stdout(&describe(&usage, &trace, if all { usize::MAX } else { SHOWN }));
     }
-    json.write(&usage).map(|()| Ending::Code(0))
+    json.write(&usage)?;
+    if html.is_wanted() {
+        let report = recording::analyse_part(&trace, &filter, true)?;
+        html.write(|| html::threads::page(&usage, &report))?;
+    }
+    Ok(Ending::Code(0))
 }
 
 fn counted(count: u64, noun: &str) -> String {

@@ -1,0 +1,96 @@
+//! The evidence made visible: how long the same work takes alone, and beside other threads.
+
+use contend_analysis::illustration::{Contrast, Distribution};
+use contend_analysis::{Block, Report};
+use contend_page::chart::{Axis, Chart, Ink, Mark};
+use contend_page::table::{Cell, table};
+use contend_page::{clipped, panel};
+use maud::{Markup, html};
+
+use super::card::located;
+use super::{brief_time, count_cell, time_cell};
+
+/// The fewest and the most.
+const BARS: (f64, f64) = (12.0, 56.0);
+/// The axis leaves out this share at each end, so that one stray timing does not squeeze the rest.
+const TAIL: f64 = 0.004;
+/// Means that are closer than this factor are called alike.
+const ALIKE: f64 = 1.1;
+
+pub fn verdict(contrast: &Contrast) -> String {
+    let Contrast { unit, beside, .. } = contrast;
+    match contrast.alone.as_ref().map(|alone| beside.mean() / alone.mean()) {
+        None => format!("How long each {unit} is"),
+        Some(factor @ ALIKE..) => format!("A {unit} takes {factor:.1}× as long beside the others"),
+        Some(factor) if factor < ALIKE.recip() => format!("A {unit} is no slower beside the others"),
+        Some(_) => format!("A {unit} takes as long alone as beside the others"),
+    }
+}
+
+/// The outline of a histogram over a logarithmic axis. What lies outside the axis is counted at its ends.
+fn outline(shares: impl Iterator<Item = (f64, f64)>, (low, high): (f64, f64), bars: usize) -> Vec<(f64, f64)> {
+    let (mut heights, step) = (vec![0.0; bars], (high / low).ln() / bars as f64);
+    shares.for_each(|(duration, share)| heights[(((duration / low).ln() / step) as usize).min(bars - 1)] += share);
+    let edge = |bar: usize| low * (step * bar as f64).exp();
+    let tops = heights.into_iter().enumerate().flat_map(|(bar, height)| [(edge(bar), height), (edge(bar + 1), height)]);
+    [(low, 0.0)].into_iter().chain(tops).chain([(high, 0.0)]).collect()
+}
+
+pub fn chart(contrast: &Contrast) -> Markup {
+    let sides = || contrast.alone.iter().chain([&contrast.beside]);
+    let (low, high) = sides()
+        .map(|side| (side.quantile(TAIL), side.quantile(1.0 - TAIL)))
+        .fold((f64::MAX, 0.0), |a, b| (a.0.min(b.0), b.1.max(a.1)));
+    let (ends, bars) = Distribution::bars(
+        low / 1.3..high * 1.3,
+        (contrast.beside.readings as f64 / 2.0).clamp(BARS.0, BARS.1) as usize,
+    );
+    let outlines: Vec<_> = sides().map(|side| outline(side.shares(), (ends.start, ends.end), bars)).collect();
+    let top = 1.08 * outlines.iter().flatten().map(|point| point.1).fold(0.0, f64::max);
+    let share = |share: f64| format!("{:.0}%", 100.0 * share);
+    let mut chart =
+        Chart::new(Axis::logarithmic("duration", ends, brief_time), Axis::linear("share of time", 0.0..top, share));
+    let name = |label: &str, side: &Distribution| {
+        format!("{label}mean {}, from {} timings", brief_time(side.mean()), side.readings)
+    };
+    if let Some(alone) = &contrast.alone {
+        chart.add(&name("alone: ", alone), Mark::Line, Ink::Blue, outlines[0].clone());
+    }
+    let label = if contrast.alone.is_some() { "beside: " } else { "" };
+    chart.add(&name(label, &contrast.beside), Mark::Area, Ink::Accent, outlines.last().cloned().unwrap_or_default());
+    chart.render(&verdict(contrast))
+}
+
+fn block_row(block: &Block) -> [Cell; 9] {
+    let share = |share| Cell::figure(share, |share| format!("{share:.2}"));
+    let name =
+        html! { @if let Some(callee) = &block.callee { code { (clipped(callee)) } " in " } (located(&block.place)) };
+    let kind = format!("{:?}{}", block.kind, if block.complete { "" } else { ", in part" }).to_lowercase();
+    let [total, median, p99, most] = [block.total_ns, block.p50_ns, block.p99_ns, block.max_ns].map(time_cell);
+    [
+        Cell::markup(name),
+        Cell::text(&kind),
+        share(block.score),
+        share(block.sci),
+        count_cell(block.calls),
+        total,
+        median,
+        p99,
+        most,
+    ]
+}
+
+pub fn tab(report: &Report) -> Markup {
+    const CHARTS: &str = "Now and then Contend holds all threads but one for a moment. Code that is quicker in those moments is being slowed by the other threads. Waits for locks and I/O are timed apart from this.";
+    const BLOCKS: &str = "The score is the share of its threads' time that a block loses; SCI is the paper's. A block that was observed in part has the counts and times of that part.";
+    let contrasts = report.illustration.as_ref().map_or(&[][..], |illustration| &illustration.contrasts);
+    let charts = html! {
+        @if contrasts.is_empty() { p { "No block was timed often enough both ways in this recording." } }
+        div.columns { @for contrast in contrasts { div.side { h3 { (verdict(contrast)) } p { (located(&contrast.place)) } (chart(contrast)) } } }
+    };
+    let headings = ["block", "kind", "score", "SCI", "calls", "time", "median", "p99", "longest"];
+    html! {
+        @if report.illustration.is_some() { (panel("Alone, and beside the others", CHARTS, charts)) }
+        (panel("Blocks", BLOCKS, table(&headings, report.blocks.iter().map(block_row))))
+    }
+}
