@@ -20,6 +20,10 @@ fn json(bench: &Bench, line: &str) -> Result<Value, Failure> {
     Ok(serde_json::from_slice(&std::fs::read(bench.path("counters.json"))?)?)
 }
 
+fn build(name: &str) -> Result<PathBuf, Failure> {
+    Ok(Program::all_in("counters")?.iter().find(|program| program.name == name).ok_or("no such program")?.build()?)
+}
+
 fn mean(values: impl Iterator<Item = f64>) -> f64 {
     let values: Vec<_> = values.collect();
     values.iter().sum::<f64>() / values.len() as f64
@@ -113,12 +117,22 @@ fn overhead(bench: &Bench) -> Result<(), Failure> {
             .map(|tool| format!("{:+.1}%", 100.0 * median(rounds.iter().map(|times| times[tool] / times[0] - 1.0))));
         println!("| `{program}` | {} |", cells.join(" | "));
     }
+    // Run times vary by more than the cost, so a loop also adds up its own interruptions.
+    let watcher = build("interrupted")?;
+    let lost = |tool: usize| {
+        bench.time(&format!("{} {watcher:?} > lost", tools[tool]))?;
+        Ok(std::fs::read_to_string(bench.path("lost"))?.trim().parse()?)
+    };
+    let rounds = bench.rounds::<4>(bench.arguments.rounds, lost)?;
+    let cells =
+        [1, 2, 3].map(|tool| format!("{:+.2}%", 100.0 * median(rounds.iter().map(|lost| lost[tool] - lost[0]))));
+    println!("| interruptions of a loop | {} |", cells.join(" | "));
     Ok(())
 }
 
 fn live_truth(bench: &Bench) -> Result<(), Failure> {
     println!("\n| Live, 2 of 6 at once | Mean error of totals | Interval holds |\n|---|---|---|");
-    let phases = Program::all_in("counters")?.first().ok_or("no program")?.build()?;
+    let phases = build("phases")?;
     let script = format!("{phases:?} 0.5; find /usr/include -type f | xargs cat | gzip -1");
     for choice in ["--schedule round-robin --method scale", "--schedule adaptive --method context"] {
         let mut events = Vec::new();

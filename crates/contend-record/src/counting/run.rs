@@ -29,7 +29,7 @@ const RESTFUL_SLICE: Nanos = Nanos::millis(100);
 /// A slice lasts this many times as long as ending one takes, which grows with the program's threads.
 const THRIFT: f64 = 200.0;
 /// Until this age, short slices may cost more.
-const GRACE: Nanos = Nanos::millis(500);
+const GRACE: Nanos = Nanos::millis(250);
 
 pub struct Run<'a> {
     pub options: &'a Options,
