@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use contend_analysis::query::Fields;
+use contend_analysis::query::Field;
 use contend_trace::Nanos;
 
 /// A text that the canvas has been given. They count up from 1.
@@ -67,6 +67,9 @@ pub struct Lane {
 
 /// Things come in any order of time, except that the beginnings and ends on one track are in order.
 pub trait Canvas {
+    /// Otherwise it need not be given any.
+    const SHOWS_DETAILS: bool;
+
     fn name(&mut self, name: Name, text: &str);
 
     fn lane(&mut self, lane: Lane);
@@ -84,9 +87,9 @@ pub trait Canvas {
 
     fn end(&mut self, track: Track, time: Nanos);
 
-    fn slice(&mut self, track: Track, span: Range<Nanos>, name: Name, details: &Fields<'_>);
+    fn slice(&mut self, track: Track, span: Range<Nanos>, name: Name, details: &[Field<'_>]);
 
-    fn instant(&mut self, track: Track, time: Nanos, name: Name, details: &Fields<'_>);
+    fn instant(&mut self, track: Track, time: Nanos, name: Name, details: &[Field<'_>]);
 
     fn count(&mut self, track: Track, time: Nanos, value: f64);
 

@@ -3,12 +3,16 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::sync_channel;
 
 use contend_analysis::query::{Filter, Focus, Member, Names, Query, Survey};
 use contend_analysis::{Analysis, Report};
 use contend_trace::{Damage, Item, ReadError, Reader};
 
 use crate::failure::Failure;
+
+const BATCH_ITEMS: usize = 4096;
+const BATCHES_AHEAD: usize = 8;
 
 pub fn unreadable(path: &Path, cause: impl Into<ReadError>) -> Failure {
     Failure::Read { path: path.to_owned(), cause: cause.into() }
@@ -18,17 +22,29 @@ pub fn open(path: &Path) -> Result<Reader<File>, Failure> {
     Reader::new(File::open(path).map_err(|cause| unreadable(path, cause))?).map_err(|cause| unreadable(path, cause))
 }
 
-/// Hands out every item in order of time. See [`Reader::unbatched`].
+/// Hands out every item in order of time, while another thread decodes the next. See [`Reader::unbatched`].
 pub fn read(
     path: &Path,
     unbatched: bool,
     mut take: impl FnMut(Item) -> Result<(), Failure>,
 ) -> Result<Damage, Failure> {
     let mut reader = if unbatched { open(path)?.unbatched() } else { open(path)? };
-    for item in &mut reader {
-        take(item.map_err(|cause| unreadable(path, cause))?)?;
-    }
-    Ok(reader.damage())
+    std::thread::scope(|scope| {
+        let (sender, batches) = sync_channel(BATCHES_AHEAD);
+        let decoder = scope.spawn(move || {
+            loop {
+                let mut batch = Vec::with_capacity(BATCH_ITEMS);
+                reader.by_ref().take(BATCH_ITEMS).try_for_each(|item| item.map(|item| batch.push(item)))?;
+                if batch.is_empty() || sender.send(batch).is_err() {
+                    return Ok::<_, std::io::Error>(reader.damage());
+                }
+            }
+        });
+        for batch in batches {
+            batch.into_iter().try_for_each(&mut take)?;
+        }
+        decoder.join().expect("the reader does not panic").map_err(|cause| unreadable(path, cause))
+    })
 }
 
 /// The first of two passes, for the names that a query needs from its start.

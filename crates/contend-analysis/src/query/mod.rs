@@ -23,7 +23,7 @@ pub use job::{Job, Member, Rank, Sampled};
 pub use names::{Names, Stack};
 pub use outliers::Outlier;
 pub use pattern::Pattern;
-pub use record::{Fields, Record, Value};
+pub use record::{Field, Fields, Record, Value};
 pub use selection::{Query, Seen};
 pub use stacks::{Call, Owner};
 pub use usage::{CpuUse, Meter, Spent, TaskKind, TaskUse, ThreadUse, Usage};

@@ -2,9 +2,10 @@
 
 use std::cell::OnceCell;
 
-use contend_trace::{BlockId, LocationId, Scheduler, StackId, sampling};
+use contend_trace::{ArgumentType, BlockId, LabelId, LocationId, MAX_ARGUMENTS, Scheduler, StackId, sampling};
 use rustc_hash::FxHashMap;
 
+use super::{Field, Value};
 use crate::Place;
 use crate::catalog::Catalog;
 use crate::site::Sites;
@@ -46,6 +47,25 @@ impl<'a> Names<'a> {
 
     pub fn blocks(&self) -> impl Iterator<Item = (BlockId, &str)> {
         self.blocks.iter().map(|(id, name)| (*id, name.as_str()))
+    }
+
+    /// Those of an instant marker, by their names and types.
+    #[inline]
+    pub fn arguments(&self, label: LabelId, bits: [u64; MAX_ARGUMENTS]) -> impl Iterator<Item = Field<'a>> + use<'a> {
+        let catalog = self.catalog;
+        let value = move |bits: u64, kind: ArgumentType| match kind {
+            ArgumentType::Unsigned => Value::Unsigned(bits),
+            ArgumentType::Signed => Value::Signed(bits as i64),
+            ArgumentType::Float => Value::Float(f64::from_bits(bits)),
+            ArgumentType::Bool => Value::Bool(bits != 0),
+            ArgumentType::Pointer => Value::Address(bits),
+            ArgumentType::Text => {
+                let text = catalog.label_name(LabelId(bits as u32));
+                text.map_or(Value::Nested(serde_json::Value::Null), |text| Value::Text(text.into()))
+            }
+        };
+        let types = catalog.labels.get(&label).map_or(&[][..], |label| &label.arguments);
+        types.iter().zip(bits).map(move |((name, kind), bits)| (name.into(), value(bits, *kind)))
     }
 
     pub fn sampler(&self, id: sampling::SamplerId) -> Option<&str> {

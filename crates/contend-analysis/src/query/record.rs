@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Debug, Display};
 
 use contend_trace::{
-    Access, ArgumentType, Blockage, CallStep, Class, FileId, LabelId, Mark, Nanos, RequestStep, Sample, StackId,
+    Access, Blockage, CallStep, Class, FileId, LabelId, MAX_ARGUMENTS, Mark, Nanos, RequestStep, Sample, StackId,
     TaskStep, Tid, What, kernel, sampling,
 };
 use serde::{Serialize, Serializer};
@@ -60,9 +60,11 @@ impl Display for Value<'_> {
     }
 }
 
+pub type Field<'a> = (Cow<'a, str>, Value<'a>);
+
 /// Serialised as a map.
 #[derive(Debug, Default)]
-pub struct Fields<'a>(pub Vec<(Cow<'a, str>, Value<'a>)>);
+pub struct Fields<'a>(pub Vec<Field<'a>>);
 
 impl Serialize for Fields<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -249,26 +251,15 @@ impl<'a> Record<'a> {
 
     fn of_mark(mark: &Mark, names: &'a Names<'a>, task: Option<LabelId>) -> Record<'a> {
         let catalog = names.catalog;
-        let value = |bits: u64, kind: ArgumentType| match kind {
-            ArgumentType::Unsigned => Value::Unsigned(bits),
-            ArgumentType::Signed => Value::Signed(bits as i64),
-            ArgumentType::Float => Value::Float(f64::from_bits(bits)),
-            ArgumentType::Bool => Value::Bool(bits != 0),
-            ArgumentType::Pointer => Value::Address(bits),
-            ArgumentType::Text => catalog.label_name(LabelId(bits as u32)).map_or(nested(()), text),
-        };
         match *mark {
             Mark::Instant { label, arguments } => {
-                let label = catalog.labels.get(&label);
-                let typed = label.map_or(&[][..], |label| &label.arguments).iter().zip(arguments);
-                let fields = Fields(typed.map(|((name, kind), bits)| (name.into(), value(bits, *kind))).collect());
-                Record { fields, ..Record::new("instant") }.named(label.map(|label| label.name.as_str()))
+                let fields = Fields(names.arguments(label, arguments).collect());
+                Record { fields, ..Record::new("instant") }.named(catalog.label_name(label))
             }
             Mark::Counter { label, value: bits } => {
-                let kind = catalog.labels.get(&label).and_then(|label| label.arguments.first()).map(|(_, kind)| *kind);
-                Record::new("counter")
-                    .named(catalog.label_name(label))
-                    .with("value", value(bits, kind.unwrap_or(ArgumentType::Signed)))
+                let typed = names.arguments(label, [bits; MAX_ARGUMENTS]).next();
+                let value = typed.map_or(Value::Signed(bits as i64), |(_, value)| value);
+                Record::new("counter").named(catalog.label_name(label)).with("value", value)
             }
             Mark::Request { label, id, step } => {
                 let kind = match step {
@@ -307,6 +298,9 @@ impl<'a> Record<'a> {
                     kernel::Waker::Interrupt => Some(text("interrupt")),
                 };
                 Record::new("woken").with("by", by).with("from_cpu", number(cpu.0))
+            }
+            kernel::Event::Coverage { topic, on } => {
+                Record::new("coverage").with("topic", variant(topic)).with("on", Value::Bool(on))
             }
             kernel::Event::Displaced { by } => Record::new("displaced").with("by", name(by).map(text)),
             kernel::Event::SystemCall { name: id, result, length, .. } => {

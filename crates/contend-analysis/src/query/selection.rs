@@ -109,6 +109,7 @@ impl<'a> Query<'a> {
         self.abandon_all();
     }
 
+    #[inline]
     fn forget_last_item(&mut self) {
         self.intervals.clear();
         self.left.clear();
@@ -294,21 +295,25 @@ impl<'a> Query<'a> {
         lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
     }
 
+    #[inline]
     pub fn timeline(&self) -> &Timeline {
         &self.timeline
     }
 
     /// Those that the last item ended, as far as they pass the filter.
+    #[inline]
     pub fn intervals(&self) -> &[Interval] {
         &self.intervals
     }
 
     /// The call that the last item began.
+    #[inline]
     pub fn entered(&self) -> Option<&Call> {
         self.entered.as_ref()
     }
 
     /// The calls that the last item ended, innermost first.
+    #[inline]
     pub fn left(&self) -> &[Call] {
         &self.left
     }

@@ -31,6 +31,7 @@ pub struct Timeline {
     threads: FxHashMap<Tid, Thread>,
     /// Of those that are alive.
     thread_counts: FxHashMap<Pid, usize>,
+    ended_threads: usize,
     cores: FxHashMap<Cpu, Core>,
     busy_cpus: usize,
     tasks: tasks::Tasks,
@@ -86,6 +87,7 @@ impl Timeline {
         }
     }
 
+    #[inline]
     fn forget_changes(&mut self) {
         self.present.changes.clear();
         self.stints.clear();
@@ -173,6 +175,7 @@ impl Timeline {
     }
 
     /// What the last item, or [`Timeline::finish`], brought to an end.
+    #[inline]
     pub fn changes(&self) -> &[Change] {
         &self.present.changes
     }
@@ -183,10 +186,12 @@ impl Timeline {
     }
 
     /// The task that the last item was a step of.
+    #[inline]
     pub fn subject(&self) -> Option<TaskId> {
         self.subject
     }
 
+    #[inline]
     pub fn now(&self) -> Nanos {
         self.present.now
     }
@@ -197,11 +202,13 @@ impl Timeline {
     }
 
     /// Whether context switches are being recorded at this moment.
+    #[inline]
     pub fn is_tracking(&self) -> bool {
         self.has_switches && self.present.gap_start.is_none()
     }
 
     /// Whether the recording of context switches has been interrupted.
+    #[inline]
     pub fn is_in_gap(&self) -> bool {
         self.present.gap_start.is_some()
     }
@@ -216,6 +223,7 @@ impl Timeline {
         });
     }
 
+    #[inline]
     pub fn thread(&self, tid: Tid) -> Option<&Thread> {
         self.threads.get(&tid)
     }

@@ -14,6 +14,7 @@ use super::{Change, Moment, State, Timeline, Wakeup};
 
 /// A thread that has not switched for this long is steady.
 const STEADY: Nanos = Nanos::millis(4);
+const MOST_ENDED: usize = 1 << 14;
 
 #[derive(Default)]
 pub struct Thread {
@@ -103,6 +104,17 @@ impl Timeline {
         });
         let (now, thread) = (self.present.now, self.thread_mut(tid));
         (thread.has_ended, thread.life.end) = (true, now);
+        self.ended_threads += 1;
+    }
+
+    /// For a reader that has no more use for threads that have ended, and may meet any number of them.
+    pub fn forget_ended_threads(&mut self) {
+        if self.ended_threads > MOST_ENDED.max(self.threads.len() / 2) {
+            self.threads.retain(|_, thread| !thread.has_ended);
+            self.switching.retain(|tid| self.threads.contains_key(tid));
+            self.unseen.retain(|tid| self.threads.contains_key(tid));
+            self.ended_threads = 0;
+        }
     }
 
     fn leave_process(&mut self, tid: Tid) {

@@ -4,20 +4,23 @@ mod lanes;
 
 use std::io;
 
-use contend_analysis::query::{Call, Fields, Owner, Query, Seen, Value};
+use contend_analysis::query::{Call, Field, Owner, Query, Seen, Value};
 use contend_analysis::timeline::{Change, Interval, Moment, Run, State, Wakeup, kernel_id};
-use contend_trace::{BlockId, Event, Item, Mark, Nanos, Tid, What};
+use contend_trace::{BlockId, Event, Item, LabelId, MAX_ARGUMENTS, Mark, Nanos, Tid, What};
 use rustc_hash::FxHashMap;
 
 use crate::Export;
 use crate::canvas::{Canvas, Name, Row};
 use lanes::{Lanes, Scene, Subject};
 
-const NO_DETAILS: &Fields<'static> = &Fields(Vec::new());
-
-pub struct Painter<C> {
+pub struct Painter<'a, C> {
     lanes: Lanes<C>,
     blocks: FxHashMap<BlockId, Name>,
+    labels: FxHashMap<Option<LabelId>, Name>,
+    /// By state, and then by whether it is presumed.
+    states: [[Option<Name>; 2]; State::ALL.len()],
+    /// Kept for its room.
+    arguments: Vec<Field<'a>>,
     /// What a CPU's lane calls each thread.
     occupants: FxHashMap<Tid, Name>,
 }
@@ -29,9 +32,33 @@ fn subject(owner: Owner) -> Subject {
     }
 }
 
-impl<C: Canvas> Painter<C> {
-    pub fn new(canvas: C) -> Painter<C> {
-        Painter { lanes: Lanes::new(canvas), blocks: FxHashMap::default(), occupants: FxHashMap::default() }
+impl<'a, C: Canvas> Painter<'a, C> {
+    pub fn new(canvas: C) -> Painter<'a, C> {
+        let (blocks, labels, states, arguments, occupants) = Default::default();
+        Painter { lanes: Lanes::new(canvas), blocks, labels, states, arguments, occupants }
+    }
+
+    #[inline]
+    fn label(&mut self, scene: &Scene<'_, '_>, label: Option<LabelId>) -> Name {
+        let text = || label.map_or(Some("task"), |label| scene.query.names.catalog.label_name(label));
+        *self.labels.entry(label).or_insert_with(|| self.lanes.name(text().unwrap_or("unnamed")))
+    }
+
+    #[inline]
+    fn marker(
+        &mut self,
+        scene: &Scene<'_, 'a>,
+        owner: Subject,
+        time: Nanos,
+        label: LabelId,
+        bits: [u64; MAX_ARGUMENTS],
+    ) {
+        if C::SHOWS_DETAILS {
+            self.arguments.clear();
+            self.arguments.extend(scene.query.names.arguments(label, bits));
+        }
+        let (name, track) = (self.label(scene, Some(label)), self.lanes.track(scene, owner, Row::Calls));
+        self.lanes.canvas.instant(track, time, name, &self.arguments);
     }
 
     /// A suspended task is left blank.
@@ -39,27 +66,30 @@ impl<C: Canvas> Painter<C> {
         if interval.state == State::Suspended || interval.tid == Tid(0) {
             return;
         }
-        let name = match interval.is_presumed {
-            true => self.lanes.name(&format!("{} (presumed)", interval.state.name())),
-            false => self.lanes.name(interval.state.name()),
+        let name = || {
+            self.lanes.name(&format!(
+                "{}{}",
+                interval.state.name(),
+                if interval.is_presumed { " (presumed)" } else { "" }
+            ))
         };
+        let name = *self.states[interval.state as usize][usize::from(interval.is_presumed)].get_or_insert_with(name);
         let track =
             self.lanes.track(scene, interval.task.map_or(Subject::Thread(interval.tid), Subject::Task), Row::State);
-        self.lanes.canvas.slice(track, interval.span.clone(), name, NO_DETAILS);
+        self.lanes.canvas.slice(track, interval.span.clone(), name, &[]);
         if let Some(cpu) = interval.cpu.filter(|_| interval.task.is_none()) {
             let (tid, track) = (interval.tid, self.lanes.track(scene, Subject::Cpu(cpu), Row::State));
             let name = || self.lanes.name(&format!("{} {}", scene.thread_name(tid), kernel_id(tid)));
             let name = *self.occupants.entry(tid).or_insert_with(name);
-            self.lanes.canvas.slice(track, interval.span.clone(), name, NO_DETAILS);
+            self.lanes.canvas.slice(track, interval.span.clone(), name, &[]);
         }
     }
 
     fn run(&mut self, scene: &Scene<'_, '_>, Run { task, label, tid, span, .. }: &Run) {
         if scene.query.allows(Moment { time: span.start, tid: *tid, task: Some(*task) }) {
-            let name =
-                self.lanes.name(label.and_then(|label| scene.query.names.catalog.label_name(label)).unwrap_or("task"));
+            let name = self.label(scene, *label);
             let track = self.lanes.track(scene, Subject::Thread(*tid), Row::Tasks);
-            self.lanes.canvas.slice(track, span.clone(), name, &Fields(vec![("task".into(), Value::Unsigned(task.0))]));
+            self.lanes.canvas.slice(track, span.clone(), name, &[("task".into(), Value::Unsigned(task.0))]);
         }
     }
 
@@ -83,14 +113,23 @@ impl<C: Canvas> Painter<C> {
         self.lanes.canvas.begin(track, call.start, name);
     }
 
-    fn event(&mut self, scene: &Scene<'_, '_>, event: &Event, seen: &Seen) {
+    fn event(&mut self, scene: &Scene<'_, 'a>, event: &Event, seen: &Seen) {
         let Event { time, tid, ref what } = *event;
         let thread = if tid == Tid(0) { Subject::Machine } else { Subject::Thread(tid) };
         let (subject, row) = match *what {
             // States and slices show these already.
-            What::Call(_) | What::Mark(Mark::Task { .. }) | What::SwitchIn { .. } | What::SwitchOut { .. } => return,
+            What::SwitchIn { .. } | What::SwitchOut { .. } => return,
             What::Start { .. } | What::Name(_) | What::End | What::Hold { .. } | What::Usage(_) | What::Strip(_) => {
                 return;
+            }
+            What::Mark(Mark::Instant { label, arguments }) => {
+                return self.marker(
+                    scene,
+                    seen.task.map_or(Subject::Thread(tid), Subject::Task),
+                    time,
+                    label,
+                    arguments,
+                );
             }
             What::Observer { cpu, .. } => (Subject::Cpu(cpu), Row::State),
             What::Mark(_) if tid != Tid(0) => (seen.task.map_or(thread, Subject::Task), Row::Calls),
@@ -101,7 +140,7 @@ impl<C: Canvas> Painter<C> {
         let mut record = scene.query.describe(event, seen);
         let name = match (what, record.name) {
             (What::Observer { .. }, _) => self.lanes.name("contend"),
-            (What::Mark(Mark::Instant { .. } | Mark::Counter { .. }), Some(name)) => self.lanes.name(name),
+            (What::Mark(Mark::Counter { .. }), Some(name)) => self.lanes.name(name),
             (_, Some(name)) if record.length.is_some() => self.lanes.name(name),
             (_, name) => {
                 record.fields.0.extend(name.map(|name| ("name".into(), Value::Text(name.into()))));
@@ -117,15 +156,15 @@ impl<C: Canvas> Painter<C> {
         record.fields.0.extend(function.map(|function| ("function".into(), Value::Text(function.into()))));
         let track = self.lanes.track(scene, subject, row);
         match record.length.map(|length| time - length..time).filter(|span| !span.is_empty()) {
-            Some(span) => self.lanes.canvas.slice(track, span, name, &record.fields),
-            None => self.lanes.canvas.instant(track, time, name, &record.fields),
+            Some(span) => self.lanes.canvas.slice(track, span, name, &record.fields.0),
+            None => self.lanes.canvas.instant(track, time, name, &record.fields.0),
         }
     }
 }
 
-impl<C: Canvas> Export for Painter<C> {
+impl<'a, C: Canvas> Export<'a> for Painter<'a, C> {
     #[inline]
-    fn take(&mut self, query: &Query<'_>, item: Option<(&Item, Seen)>) -> io::Result<()> {
+    fn take(&mut self, query: &Query<'a>, item: Option<(&Item, Seen)>) -> io::Result<()> {
         let (mut scene, timeline) = (Scene { query, ended: FxHashMap::default() }, query.timeline());
         if !timeline.changes().is_empty() {
             query.ended_tasks().for_each(|task| _ = scene.ended.insert(task.id, task));
@@ -148,12 +187,12 @@ impl<C: Canvas> Export for Painter<C> {
             }
             Some((Item::Event(event), seen)) if seen.is_chosen => match query.entered() {
                 Some(call) => self.enter(&scene, call),
-                None if matches!(event.what, What::Call(_)) => {}
+                None if matches!(event.what, What::Call(_) | What::Mark(Mark::Task { .. })) => {}
                 None => self.event(&scene, event, &seen),
             },
             Some((Item::Gap, _)) => {
                 let (track, name) = (self.lanes.track(&scene, Subject::Machine, Row::Events), self.lanes.name("gap"));
-                self.lanes.canvas.instant(track, timeline.now(), name, NO_DETAILS);
+                self.lanes.canvas.instant(track, timeline.now(), name, &[]);
             }
             _ => {}
         }
@@ -163,9 +202,8 @@ impl<C: Canvas> Export for Painter<C> {
         self.lanes.canvas.spill()
     }
 
-    fn finish(mut self, query: &Query<'_>) -> io::Result<()> {
+    fn finish(mut self, query: &Query<'a>) -> io::Result<()> {
         self.lanes.rename_all(&Scene { query, ended: FxHashMap::default() });
-        let end: Nanos = query.timeline().now();
-        self.lanes.canvas.finish(end)
+        self.lanes.canvas.finish(query.timeline().now())
     }
 }

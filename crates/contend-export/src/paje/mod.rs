@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use contend_analysis::query::Fields;
+use contend_analysis::query::Field;
 use contend_trace::Nanos;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -73,6 +73,8 @@ impl<W: Write> Paje<W> {
 }
 
 impl<W: Write> Canvas for Paje<W> {
+    const SHOWS_DETAILS: bool = false;
+
     fn name(&mut self, _: Name, text: &str) {
         self.names.push(text.into());
     }
@@ -109,12 +111,12 @@ impl<W: Write> Canvas for Paje<W> {
         self.put(time, false, Line::Pop, track, 0);
     }
 
-    fn slice(&mut self, track: Track, span: Range<Nanos>, name: Name, _: &Fields<'_>) {
+    fn slice(&mut self, track: Track, span: Range<Nanos>, name: Name, _: &[Field<'_>]) {
         self.begin(track, span.start, name);
         self.put(span.end, span.start.0 < span.end.0.min(u64::MAX >> 1), Line::Pop, track, 0);
     }
 
-    fn instant(&mut self, track: Track, time: Nanos, name: Name, _: &Fields<'_>) {
+    fn instant(&mut self, track: Track, time: Nanos, name: Name, _: &[Field<'_>]) {
         self.put(time, false, Line::Event, track, name.0.into());
     }
 
@@ -172,10 +174,13 @@ struct Text<'a> {
 }
 
 impl Text<'_> {
-    #[inline]
+    #[inline(always)]
     fn number(&mut self, prefix: &[u8], number: u64) {
         self.bytes.extend_from_slice(prefix);
-        self.bytes.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+        match number {
+            ..10 => self.bytes.push(b'0' + number as u8),
+            _ => self.bytes.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+        }
     }
 
     /// The line's number and the time, in seconds.

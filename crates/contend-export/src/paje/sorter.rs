@@ -7,10 +7,13 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::thread::JoinHandle;
 
 /// The first word is the key. Entries with equal keys keep their order.
 pub type Entry = [u64; 3];
 type Bytes = [[u8; 8]; 3];
+/// The file, and the room that a run had.
+type Written = (File, Vec<Bytes>);
 
 const ENTRY_BYTES: usize = size_of::<Bytes>();
 const RUN_ENTRIES: usize = 1 << 18;
@@ -18,7 +21,8 @@ const READ_ENTRIES: usize = 512;
 
 pub struct Sorter {
     folder: PathBuf,
-    file: Option<File>,
+    /// Sorts and writes the last run.
+    writer: Option<JoinHandle<io::Result<Written>>>,
     entries: Vec<Bytes>,
     /// Where each run lies in the file.
     runs: Vec<Range<u64>>,
@@ -51,7 +55,7 @@ impl Run {
 
 impl Sorter {
     pub fn new(folder: PathBuf) -> Sorter {
-        Sorter { folder, file: None, entries: Vec::new(), runs: Vec::new() }
+        Sorter { folder, writer: None, entries: Vec::new(), runs: Vec::new() }
     }
 
     #[inline]
@@ -64,22 +68,30 @@ impl Sorter {
         if self.entries.len() >= RUN_ENTRIES { self.write_run() } else { Ok(()) }
     }
 
+    fn join(&mut self) -> io::Result<Written> {
+        match self.writer.take() {
+            Some(writer) => writer.join().expect("sorting does not panic"),
+            None => Ok((tempfile::tempfile_in(&self.folder)?, Vec::new())),
+        }
+    }
+
     fn write_run(&mut self) -> io::Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            none => none.insert(tempfile::tempfile_in(&self.folder)?),
-        };
-        self.entries.sort_by_key(key);
-        file.write_all(self.entries.as_flattened().as_flattened())?;
-        let start = self.runs.last().map_or(0, |run| run.end);
-        self.runs.push(start..start + size_of_val(&self.entries[..]) as u64);
-        self.entries.clear();
+        let (mut file, room) = self.join()?;
+        let (mut entries, start) =
+            (std::mem::replace(&mut self.entries, room), self.runs.last().map_or(0, |run| run.end));
+        self.runs.push(start..start + size_of_val(&entries[..]) as u64);
+        self.writer = Some(std::thread::Builder::new().spawn(move || {
+            entries.sort_by_key(key);
+            file.write_all(entries.as_flattened().as_flattened())?;
+            entries.clear();
+            Ok((file, entries))
+        })?);
         Ok(())
     }
 
     pub fn drain(mut self, mut take: impl FnMut(Entry) -> io::Result<()>) -> io::Result<()> {
         self.write_run()?;
-        let Some(file) = self.file else { return Ok(()) };
+        let (file, _) = self.join()?;
         let mut runs: Vec<_> =
             self.runs.into_iter().map(|unread| Run { unread, entries: Vec::new(), next: 0 }).collect();
         let mut heads = BinaryHeap::new();
@@ -114,7 +126,11 @@ mod tests {
             sorter.push(*entry);
             sorter.spill().unwrap();
         }
-        sorter.drain(|entry| Ok(sorted.push(entry))).unwrap();
+        let keep = |entry| {
+            sorted.push(entry);
+            Ok(())
+        };
+        sorter.drain(keep).unwrap();
         assert!(sorted.len() == entries.len() && sorted.is_sorted());
     }
 }

@@ -1,18 +1,20 @@
 //! Perfetto's protobuf format, as track events. Its reader sorts them, so each is written as it comes.
 
-mod schema;
+mod fields;
+mod wire;
 
 use std::io::{self, Write};
 use std::ops::Range;
 
-use contend_analysis::query::{Fields, Value};
+use contend_analysis::query::{Field, Value};
 use contend_trace::Nanos;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 use crate::canvas::{Canvas, Kind, Lane, Name, Row, Track};
-use schema::*;
+use fields::{annotation, event, interned, packet, process, thread, trace, track};
+use wire::Wire;
 
-const SEQUENCE: u32 = 1;
+const SEQUENCE: u64 = 1;
 const BUFFER_BYTES: usize = 256 << 10;
 /// A lane's rows, and one more track for a process, which holds its tasks.
 const TRACKS_PER_LANE: u64 = 8;
@@ -20,13 +22,10 @@ const TASK_GROUP: u64 = TRACKS_PER_LANE - 1;
 
 pub struct Perfetto<W> {
     output: W,
-    buffer: Vec<u8>,
+    wire: Wire,
     /// By name, from 1.
     names: Vec<String>,
-    detail_names: FxHashMap<String, u64>,
-    /// Kept for its room.
-    event: EventPacket,
-    task_groups: rustc_hash::FxHashSet<u64>,
+    task_groups: FxHashSet<u64>,
     arrows: u64,
 }
 
@@ -47,105 +46,91 @@ fn uuid(track: Track) -> u64 {
     lane_uuid(track.lane) + if track.row == main_row(track.kind) { 0 } else { 1 + track.row as u64 }
 }
 
+#[inline]
+fn annotate<'a>(wire: &'a mut Wire, name: Name, details: &[Field<'_>]) -> &'a mut Wire {
+    details.iter().fold(wire.number(event::NAME_ID, name.0.into()), |wire, (name, value)| {
+        wire.message(event::DEBUG_ANNOTATIONS, |wire| {
+            wire.text(annotation::NAME, name);
+            match *value {
+                Value::Unsigned(number) | Value::Time(number) => wire.number(annotation::UNSIGNED, number),
+                Value::Signed(number) => wire.number(annotation::SIGNED, number as u64),
+                Value::Float(number) => wire.fixed(annotation::DOUBLE, number.to_bits()),
+                Value::Bool(truth) => wire.number(annotation::BOOL, truth.into()),
+                Value::Address(address) => wire.number(annotation::POINTER, address),
+                Value::Text(ref text) => wire.text(annotation::TEXT, text),
+                Value::Nested(ref value) => wire.text(annotation::TEXT, &value.to_string()),
+            }
+        })
+    })
+}
+
 impl<W: Write> Perfetto<W> {
     pub fn new(output: W) -> Perfetto<W> {
-        let (buffer, names, detail_names, task_groups, arrows) = Default::default();
-        let event = EventPacket { trusted_packet_sequence_id: SEQUENCE, ..EventPacket::default() };
-        let mut perfetto = Perfetto { output, buffer, names, detail_names, event, task_groups, arrows };
-        perfetto.packet(TracePacket { sequence_flags: INCREMENTAL_STATE_CLEARED, ..TracePacket::default() });
+        let (wire, names, task_groups, arrows) = Default::default();
+        let mut perfetto = Perfetto { output, wire, names, task_groups, arrows };
+        perfetto.packet(|wire| wire.number(packet::SEQUENCE_FLAGS, packet::INCREMENTAL_STATE_CLEARED));
         perfetto
     }
 
-    fn packet(&mut self, packet: TracePacket) {
-        prost::encoding::message::encode(
-            PACKET,
-            &TracePacket { trusted_packet_sequence_id: SEQUENCE, ..packet },
-            &mut self.buffer,
-        );
+    #[inline(always)]
+    fn packet(&mut self, write: impl FnOnce(&mut Wire) -> &mut Wire) {
+        self.wire.message(trace::PACKET, |wire| write(wire.number(packet::SEQUENCE_ID, SEQUENCE)));
     }
 
-    fn describe(&mut self, track: TrackDescriptor) {
-        self.packet(TracePacket { track_descriptor: Some(track), ..TracePacket::default() });
+    fn describe(&mut self, uuid: u64, write: impl FnOnce(&mut Wire) -> &mut Wire) {
+        self.packet(|wire| wire.message(packet::TRACK_DESCRIPTOR, |wire| write(wire.number(track::UUID, uuid))));
     }
 
-    fn intern(&mut self, data: InternedData) {
-        self.packet(TracePacket { interned_data: Some(data), ..TracePacket::default() });
-    }
-
-    /// Adds to the next event.
-    fn annotate(&mut self, details: &Fields<'_>) {
-        for (name, value) in &details.0 {
-            let name_iid = self.detail_names.get(&**name).copied().unwrap_or_else(|| {
-                let iid = self.detail_names.len() as u64 + 1;
-                self.detail_names.insert(name.to_string(), iid);
-                self.intern(InternedData {
-                    event_names: None,
-                    debug_annotation_names: Some(InternedName { iid, name: name.to_string() }),
-                });
-                iid
-            });
-            let value = match value {
-                Value::Unsigned(number) | Value::Time(number) => Annotation::Unsigned(*number),
-                Value::Signed(number) => Annotation::Signed(*number),
-                Value::Float(number) => Annotation::Double(*number),
-                Value::Bool(truth) => Annotation::Bool(*truth),
-                Value::Address(address) => Annotation::Pointer(*address),
-                Value::Text(text) => Annotation::Text(text.to_string()),
-                Value::Nested(value) => Annotation::Text(value.to_string()),
-            };
-            self.event.track_event.debug_annotations.push(DebugAnnotation { name_iid, value: Some(value) });
-        }
-    }
-
-    #[inline]
-    fn event(&mut self, kind: u32, track: Track, time: Nanos, name: Option<Name>) {
-        self.event.timestamp = time.0;
-        let event = &mut self.event.track_event;
-        (event.r#type, event.track_uuid, event.name_iid) = (kind, uuid(track), name.map_or(0, |name| name.0.into()));
-        prost::encoding::message::encode(PACKET, &self.event, &mut self.buffer);
-        let event = &mut self.event.track_event;
-        event.debug_annotations.clear();
-        (event.double_counter_value, event.flow_ids, event.terminating_flow_ids) = (None, 0, 0);
+    #[inline(always)]
+    fn event(&mut self, kind: u64, track: Track, time: Nanos, write: impl FnOnce(&mut Wire) -> &mut Wire) {
+        self.packet(|wire| {
+            wire.number(packet::TIMESTAMP, time.0).message(packet::TRACK_EVENT, |wire| {
+                write(wire.number(event::TYPE, kind).number(event::TRACK_UUID, uuid(track)))
+            })
+        });
     }
 }
 
+fn child<'a>(wire: &'a mut Wire, parent: u64, name: &str) -> &'a mut Wire {
+    wire.number(track::PARENT_UUID, parent).text(track::NAME, name)
+}
+
 impl<W: Write> Canvas for Perfetto<W> {
+    const SHOWS_DETAILS: bool = true;
+
     fn name(&mut self, name: Name, text: &str) {
         self.names.push(text.into());
-        self.intern(InternedData {
-            event_names: Some(InternedName { iid: name.0.into(), name: text.into() }),
-            debug_annotation_names: None,
+        self.packet(|wire| {
+            wire.message(packet::INTERNED_DATA, |wire| {
+                wire.message(interned::EVENT_NAMES, |wire| {
+                    wire.number(interned::ID, name.0.into()).text(interned::NAME, text)
+                })
+            })
         });
     }
 
     fn lane(&mut self, Lane { lane, kind, parent, name, pid, id, .. }: Lane) {
-        let (name, pid, parent_uuid) = (self.names[name.0 as usize - 1].clone(), pid as i32, lane_uuid(parent));
-        let (own, sibling_order_rank) =
-            (TrackDescriptor { uuid: lane_uuid(lane), ..TrackDescriptor::default() }, id as i32);
+        let (name, pid, parent) = (self.names[name.0 as usize - 1].clone(), pid.into(), lane_uuid(parent));
         if kind == Kind::Task && self.task_groups.insert(parent) {
-            let (uuid, name) = (parent_uuid + TASK_GROUP, "Tasks".into());
-            self.describe(TrackDescriptor {
-                uuid,
-                name,
-                parent_uuid,
-                child_ordering: ORDER_EXPLICIT,
-                ..TrackDescriptor::default()
+            self.describe(parent + TASK_GROUP, |wire| {
+                child(wire, parent, "Tasks").number(track::CHILD_ORDERING, track::EXPLICIT)
             });
         }
-        self.describe(match kind {
-            Kind::Machine => TrackDescriptor { name: format!("CPUs of {name}"), child_ordering: ORDER_EXPLICIT, ..own },
-            Kind::Cpu => TrackDescriptor { name: format!("{name} {id}"), parent_uuid, sibling_order_rank, ..own },
-            Kind::Process => TrackDescriptor { process: Some(ProcessDescriptor { pid, process_name: name }), ..own },
-            Kind::Thread => {
-                TrackDescriptor { thread: Some(ThreadDescriptor { pid, tid: id as i32, thread_name: name }), ..own }
+        self.describe(lane_uuid(lane), |wire| match kind {
+            Kind::Machine => {
+                wire.text(track::NAME, &format!("CPUs of {name}")).number(track::CHILD_ORDERING, track::EXPLICIT)
             }
-            Kind::Task => TrackDescriptor {
-                name: format!("{name} #{id}"),
-                parent_uuid: parent_uuid + TASK_GROUP,
-                sibling_order_rank,
-                ..own
-            },
-            Kind::Counter => TrackDescriptor { name, parent_uuid, counter: Some(()), ..own },
+            Kind::Cpu => child(wire, parent, &format!("{name} {id}")).number(track::SIBLING_ORDER_RANK, id),
+            Kind::Process => {
+                wire.message(track::PROCESS, |wire| wire.number(process::PID, pid).text(process::NAME, &name))
+            }
+            Kind::Thread => wire.message(track::THREAD, |wire| {
+                wire.number(thread::PID, pid).number(thread::TID, id).text(thread::NAME, &name)
+            }),
+            Kind::Task => {
+                child(wire, parent + TASK_GROUP, &format!("{name} #{id}")).number(track::SIBLING_ORDER_RANK, id)
+            }
+            Kind::Counter => child(wire, parent, &name).message(track::COUNTER, |wire| wire),
         });
     }
 
@@ -155,8 +140,7 @@ impl<W: Write> Canvas for Perfetto<W> {
 
     fn track(&mut self, track: Track) {
         if track.row != main_row(track.kind) {
-            let (name, parent_uuid) = (track.row.name().into(), lane_uuid(track.lane));
-            self.describe(TrackDescriptor { uuid: uuid(track), name, parent_uuid, ..TrackDescriptor::default() });
+            self.describe(uuid(track), |wire| child(wire, lane_uuid(track.lane), track.row.name()));
         }
     }
 
@@ -164,48 +148,45 @@ impl<W: Write> Canvas for Perfetto<W> {
 
     #[inline]
     fn begin(&mut self, track: Track, time: Nanos, name: Name) {
-        self.event(SLICE_BEGIN, track, time, Some(name));
+        self.event(event::SLICE_BEGIN, track, time, |wire| annotate(wire, name, &[]));
     }
 
     #[inline]
     fn end(&mut self, track: Track, time: Nanos) {
-        self.event(SLICE_END, track, time, None);
+        self.event(event::SLICE_END, track, time, |wire| wire);
     }
 
-    fn slice(&mut self, track: Track, span: Range<Nanos>, name: Name, details: &Fields<'_>) {
-        self.annotate(details);
-        self.begin(track, span.start, name);
+    fn slice(&mut self, track: Track, span: Range<Nanos>, name: Name, details: &[Field<'_>]) {
+        self.event(event::SLICE_BEGIN, track, span.start, |wire| annotate(wire, name, details));
         self.end(track, span.end);
     }
 
-    fn instant(&mut self, track: Track, time: Nanos, name: Name, details: &Fields<'_>) {
-        self.annotate(details);
-        self.event(INSTANT, track, time, Some(name));
+    fn instant(&mut self, track: Track, time: Nanos, name: Name, details: &[Field<'_>]) {
+        self.event(event::INSTANT, track, time, |wire| annotate(wire, name, details));
     }
 
     fn count(&mut self, track: Track, time: Nanos, value: f64) {
-        self.event.track_event.double_counter_value = Some(value);
-        self.event(COUNTER, track, time, None);
+        self.event(event::COUNTER, track, time, |wire| wire.fixed(event::DOUBLE_COUNTER_VALUE, value.to_bits()));
     }
 
     fn arrow(&mut self, from: (Track, Nanos), to: (Track, Nanos), name: Name) {
         self.arrows += 1;
-        self.event.track_event.flow_ids = self.arrows;
-        self.event(INSTANT, from.0, from.1, Some(name));
-        self.event.track_event.terminating_flow_ids = self.arrows;
-        self.event(INSTANT, to.0, to.1, Some(name));
+        let arrow = self.arrows;
+        for ((track, time), field) in [(from, event::FLOW_IDS), (to, event::TERMINATING_FLOW_IDS)] {
+            self.event(event::INSTANT, track, time, |wire| annotate(wire, name, &[]).fixed(field, arrow));
+        }
     }
 
     #[inline]
     fn spill(&mut self) -> io::Result<()> {
-        if self.buffer.len() >= BUFFER_BYTES {
-            self.output.write_all(&self.buffer)?;
-            self.buffer.clear();
+        if self.wire.0.len() >= BUFFER_BYTES {
+            self.output.write_all(&self.wire.0)?;
+            self.wire.0.clear();
         }
         Ok(())
     }
 
     fn finish(mut self, _: Nanos) -> io::Result<()> {
-        self.output.write_all(&self.buffer).and_then(|()| self.output.flush())
+        self.output.write_all(&self.wire.0).and_then(|()| self.output.flush())
     }
 }

@@ -10,9 +10,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use contend_analysis::catalog::Catalog;
-use contend_analysis::query::{Call, Names, Owner, Query, Seen};
-use contend_analysis::timeline::{Change, Interval, Task, Wakeup, kernel_id};
-use contend_trace::{BlockId, Event, Item, StackId, Tid, What};
+use contend_analysis::query::{Call, Fields, Names, Owner, Query, Seen};
+use contend_analysis::timeline::{Change, Interval, State, Task, Wakeup, kernel_id};
+use contend_trace::{ArgumentType, BlockId, Event, Item, LabelId, MAX_ARGUMENTS, Mark, StackId, TaskStep, Tid, What};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::{Export, Staged};
@@ -27,14 +27,24 @@ pub struct Parquet {
     recording: Cell,
     calls: Table<14>,
     events: Table<11>,
+    markers: Table<12>,
     states: Table<9>,
     wakeups: Table<7>,
     tasks: Table<8>,
     /// Those that are used, with their names in the table of calls.
     blocks: FxHashMap<BlockId, Cell>,
+    labels: FxHashMap<LabelId, Marker>,
+    state_names: [Option<Cell>; State::ALL.len()],
     stacks: FxHashSet<StackId>,
     /// Numbers the chains of callers, since small numbers take far less room than hashes.
     contexts: FxHashMap<u64, u32>,
+}
+
+/// What all the events of one instant marker share.
+struct Marker {
+    name: Cell,
+    is_whole_number: [bool; MAX_ARGUMENTS],
+    has_others: bool,
 }
 
 /// Past this many chains of callers, a new one has no number.
@@ -71,10 +81,13 @@ impl Parquet {
             recording: (FxBuildHasher.hash_one((part, catalog.origin())) >> 1).into(),
             calls: Table::new(&path("calls"), &schema::CALLS)?,
             events: Table::new(&path("events"), &schema::EVENTS)?,
+            markers: Table::new(&path("markers"), &schema::MARKERS)?,
             states: Table::new(&path("states"), &schema::STATES)?,
             wakeups: Table::new(&path("wakeups"), &schema::WAKEUPS)?,
             tasks: Table::new(&path("tasks"), &schema::TASKS)?,
             blocks: FxHashMap::default(),
+            labels: FxHashMap::default(),
+            state_names: Default::default(),
             stacks: FxHashSet::default(),
             contexts: FxHashMap::default(),
         })
@@ -103,6 +116,45 @@ impl Parquet {
             context.into(),
             call.is_recursive.into(),
         ])
+    }
+
+    #[inline]
+    fn marker(
+        &mut self,
+        names: &Names<'_>,
+        event: &Event,
+        seen: &Seen,
+        id: LabelId,
+        bits: [u64; MAX_ARGUMENTS],
+    ) -> io::Result<()> {
+        let table = &mut self.markers;
+        let marker = self.labels.entry(id).or_insert_with(|| {
+            let types = names.catalog.labels.get(&id).map_or(&[][..], |label| &label.arguments);
+            let is_other =
+                |(_, kind): &(String, ArgumentType)| matches!(kind, ArgumentType::Float | ArgumentType::Text);
+            Marker {
+                name: table.name(names.catalog.label_name(id)),
+                is_whole_number: std::array::from_fn(|index| types.get(index).is_some_and(|kind| !is_other(kind))),
+                has_others: types.iter().any(is_other),
+            }
+        });
+        let argument = |index: usize| marker.is_whole_number[index].then_some(bits[index]).into();
+        let json = |text: &mut Vec<u8>| _ = serde_json::to_writer(text, &Fields(names.arguments(id, bits).collect()));
+        let row = [
+            self.recording,
+            event.time.0.into(),
+            seen.pid.map(|pid| pid.0).into(),
+            thread(event.tid),
+            seen.cpu.map(|cpu| cpu.0).into(),
+            seen.task.map(|task| task.0).into(),
+            marker.name,
+            argument(0),
+            argument(1),
+            argument(2),
+            argument(3),
+            if marker.has_others { table.text(json) } else { NULL },
+        ];
+        table.row(row)
     }
 
     fn event(&mut self, query: &Query<'_>, event: &Event, seen: &Seen) -> io::Result<()> {
@@ -136,7 +188,7 @@ impl Parquet {
             thread(interval.tid),
             interval.cpu.map(|cpu| cpu.0).into(),
             interval.task.map(|task| task.0).into(),
-            self.states.name(interval.state.name()),
+            *self.state_names[interval.state as usize].get_or_insert_with(|| self.states.name(interval.state.name())),
             (interval.span.end - interval.span.start).0.into(),
             interval.is_presumed.into(),
         ];
@@ -185,7 +237,7 @@ impl Parquet {
         table.finish()
     }
 
-    fn lists(&self, query: &Query<'_>) -> io::Result<[Staged; 4]> {
+    fn lists(&self, query: &Query<'_>) -> io::Result<[Staged; 5]> {
         let (recording, names, catalog, timeline) =
             (self.recording, query.names, query.names.catalog, query.timeline());
         let threads = timeline.threads().filter(|(tid, _)| *tid != Tid(0));
@@ -224,11 +276,16 @@ impl Parquet {
                 catalog.summary.is_some().into(),
             ]
         })?;
-        Ok([threads, blocks, stacks, recordings])
+        let labels = self.labels.keys().filter_map(|id| catalog.labels.get(id));
+        let labels = self.list(("labels", &schema::LABELS), labels, |table, label| {
+            let arguments: Vec<_> = label.arguments.iter().map(|(name, _)| name).collect();
+            [recording, table.name(&*label.name), table.text(|text| _ = serde_json::to_writer(text, &arguments))]
+        })?;
+        Ok([threads, labels, blocks, stacks, recordings])
     }
 }
 
-impl Export for Parquet {
+impl Export<'_> for Parquet {
     #[inline]
     fn take(&mut self, query: &Query<'_>, item: Option<(&Item, Seen)>) -> io::Result<()> {
         query.left().iter().filter(|call| call.is_chosen).try_for_each(|call| self.call(call, query.names))?;
@@ -244,18 +301,26 @@ impl Export for Parquet {
                 _ => {}
             }
         }
-        match item {
-            Some((Item::Event(event), seen)) if seen.is_chosen && !matches!(event.what, What::Call(_)) => {
-                self.event(query, event, &seen)
-            }
-            _ => Ok(()),
+        let Some((Item::Event(event), seen @ Seen { is_chosen: true, .. })) = item else { return Ok(()) };
+        match event.what {
+            // The tables of calls and states have these.
+            What::Call(_) | What::Mark(Mark::Task { step: TaskStep::Run(_) | TaskStep::Suspend, .. }) => Ok(()),
+            What::Mark(Mark::Instant { label, arguments }) => self.marker(query.names, event, &seen, label, arguments),
+            _ => self.event(query, event, &seen),
         }
     }
 
     fn finish(self, query: &Query<'_>) -> io::Result<()> {
         let lists = self.lists(query)?;
-        let Parquet { calls, events, states, wakeups, tasks, .. } = self;
-        let streamed = [calls.finish()?, events.finish()?, states.finish()?, wakeups.finish()?, tasks.finish()?];
+        let Parquet { calls, events, markers, states, wakeups, tasks, .. } = self;
+        let streamed = [
+            calls.finish()?,
+            events.finish()?,
+            markers.finish()?,
+            states.finish()?,
+            wakeups.finish()?,
+            tasks.finish()?,
+        ];
         streamed.into_iter().chain(lists).try_for_each(Staged::commit)
     }
 }

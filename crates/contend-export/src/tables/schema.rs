@@ -33,6 +33,23 @@ pub const EVENTS: [(&str, Form); 11] = [
     ("fields", Text),
 ];
 
+pub const MARKERS: [(&str, Form); 12] = [
+    ("recording", Number),
+    ("time_ns", Number),
+    ("pid", Number),
+    ("tid", Number),
+    ("cpu", Number),
+    ("task", Number),
+    ("name", Name),
+    ("argument_1", Number),
+    ("argument_2", Number),
+    ("argument_3", Number),
+    ("argument_4", Number),
+    ("fields", Text),
+];
+
+pub const LABELS: [(&str, Form); 3] = [("recording", Number), ("name", Name), ("arguments", Text)];
+
 pub const STATES: [(&str, Form); 9] = [
     ("recording", Number),
     ("start_ns", Number),

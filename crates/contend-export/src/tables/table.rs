@@ -20,7 +20,7 @@ use crate::Staged;
 /// Rows wait in memory until they fill a group.
 const GROUP_ROWS: usize = 1 << 16;
 const GROUP_TEXT_BYTES: usize = 16 << 20;
-const BATCH_ROWS: usize = 4096;
+const BATCH_ROWS: usize = 1024;
 /// Stands for null.
 const NOTHING: i64 = i64::MIN;
 
@@ -208,13 +208,17 @@ impl<const N: usize> Encoder<N> {
             let Some(mut column) = rows.next_column()? else { break };
             let mut start = 0;
             match form {
-                Form::Number => write_cells::<Int64Type>(&mut column, cells, |cell| cell),
-                Form::Flag => write_cells::<BoolType>(&mut column, cells, |cell| cell != 0),
-                Form::Name => {
-                    write_cells::<ByteArrayType>(&mut column, cells, |cell| self.names[cell as usize].clone())
-                }
-                Form::Text => write_cells::<ByteArrayType>(&mut column, cells, |end| {
-                    text.slice(std::mem::replace(&mut start, end as usize)..end as usize).into()
+                Form::Number => write_cells::<Int64Type>(&mut column, cells, 0, |cell, value| *value = cell),
+                Form::Flag => write_cells::<BoolType>(&mut column, cells, false, |cell, value| *value = cell != 0),
+                // A copy costs two atomic operations, and names mostly repeat.
+                Form::Name => write_cells::<ByteArrayType>(&mut column, cells, Bytes::new().into(), |cell, value| {
+                    let name = &self.names[cell as usize];
+                    if !std::ptr::eq(value.data(), name.data()) {
+                        *value = name.clone();
+                    }
+                }),
+                Form::Text => write_cells::<ByteArrayType>(&mut column, cells, Bytes::new().into(), |end, value| {
+                    *value = text.slice(std::mem::replace(&mut start, end as usize)..end as usize).into()
                 }),
             }?;
             column.close()?;
@@ -224,18 +228,24 @@ impl<const N: usize> Encoder<N> {
     }
 }
 
+/// `set` changes a value to that of a cell.
 fn write_cells<T: parquet::data_type::DataType>(
     column: &mut SerializedColumnWriter<'_>,
     cells: &[i64],
-    mut value: impl FnMut(i64) -> T::T,
+    blank: T::T,
+    mut set: impl FnMut(i64, &mut T::T),
 ) -> Result<(), ParquetError> {
-    let (mut values, mut levels) = (Vec::new(), Vec::new());
+    let (mut values, mut levels) = (vec![blank; BATCH_ROWS], Vec::new());
     for batch in cells.chunks(BATCH_ROWS) {
-        levels.extend(batch.iter().map(|cell| i16::from(*cell != NOTHING)));
-        values.extend(batch.iter().filter(|cell| **cell != NOTHING).map(|cell| value(*cell)));
-        column.typed::<T>().write_batch(&values, Some(&levels), None)?;
-        values.clear();
         levels.clear();
+        levels.extend(batch.iter().map(|cell| i16::from(*cell != NOTHING)));
+        let present = batch.iter().filter(|cell| **cell != NOTHING);
+        let mut count = 0;
+        for (cell, value) in present.zip(&mut values) {
+            set(*cell, value);
+            count += 1;
+        }
+        column.typed::<T>().write_batch(&values[..count], Some(&levels), None)?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use crate::tracing::size;
 use crate::{Bench, Failure, median};
 
 const FORMATS: [&str; 3] = ["perfetto", "paje", "parquet"];
-const CALLS: &str = "./calls 2 2.5e6";
+const CALLS: &str = "./calls 2 2500000";
 const WORKLOADS: [(&str, &str, &str); 3] = [
     ("calls", "--probe traced_leaf", CALLS),
     ("markers", "", "./markers 2 5e6 event"),

@@ -9,8 +9,10 @@ use contend_trace::scope;
 
 use crate::arguments::DEFAULT_TRACE;
 
+type Lookup = fn() -> Result<String, String>;
+
 /// Each also has the short form that Valgrind and other profilers use.
-const PLACEHOLDERS: [(&str, &str, fn() -> Result<String, String>); 3] = [
+const PLACEHOLDERS: [(&str, &str, Lookup); 3] = [
     ("{host}", "%h", || scope::own_host().map(|host| host.replace('/', "_")).ok_or("the host has no name".into())),
     ("{pid}", "%p", || Ok(std::process::id().to_string())),
     ("{rank}", "%r", || {

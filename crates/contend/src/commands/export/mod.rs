@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use contend_analysis::query::{Filter, Query};
-use contend_export::{Export, Painter, Paje, Parquet, Perfetto, Staged};
+use contend_export::{Export, Painter, Paje, Parquet, Perfetto, Staged, write_behind};
 
 use crate::arguments::DEFAULT_TRACE;
 use crate::ending::Ending;
@@ -71,7 +71,7 @@ fn unwritable(path: &Path) -> impl Fn(io::Error) -> Failure {
     |cause| Failure::Write { path: path.to_owned(), cause }
 }
 
-fn feed(trace: &Path, mut query: Query<'_>, mut export: impl Export, output: &Path) -> Result<(), Failure> {
+fn feed<'a>(trace: &Path, mut query: Query<'a>, mut export: impl Export<'a>, output: &Path) -> Result<(), Failure> {
     let damage = recording::read(trace, true, |mut item| {
         let seen = query.take(&mut item);
         export.take(&query, Some((&item, seen))).map_err(unwritable(output))
@@ -84,12 +84,15 @@ fn feed(trace: &Path, mut query: Query<'_>, mut export: impl Export, output: &Pa
 }
 
 fn timeline(trace: &Path, query: Query<'_>, format: Format, output: &Path) -> Result<(), Failure> {
-    let write = |file: &mut dyn Write, scratch: &Path| match format {
-        Format::Paje => feed(trace, query, Painter::new(Paje::new(file, scratch)), output),
-        _ => feed(trace, query, Painter::new(Perfetto::new(file)), output),
+    let write = |file: &mut (dyn Write + Send), scratch: &Path| {
+        let paint = |file: &mut dyn Write| match format {
+            Format::Paje => feed(trace, query, Painter::new(Paje::new(file, scratch)), output),
+            _ => feed(trace, query, Painter::new(Perfetto::new(file)), output),
+        };
+        write_behind(file, paint).map_err(unwritable(output))?
     };
     let written = if output == Path::new("-") {
-        write(&mut io::stdout().lock(), &std::env::temp_dir())
+        write(&mut io::stdout(), &std::env::temp_dir())
     } else if std::fs::metadata(output).is_ok_and(|existing| !existing.is_file()) {
         write(&mut File::options().write(true).open(output).map_err(unwritable(output))?, &std::env::temp_dir())
     } else {
