@@ -28,19 +28,19 @@ static void make_ready(int task) {
 }
 
 static void take_turn(int task) {
-    long start = own_time();
     CONTEND_TASK_SWITCH(task + 1);
+    long start = own_time();
     if (turns[task] == 0) CONTEND_SPAN_BEGIN("life");
     CONTEND_EVENT("turn", task, turns[task]);
     compute((task + 1) * UNIT_NS);
     if (task == TASKS - 1) usleep(1000);
+    charged[task] += own_time() - start;
     if (++turns[task] == rounds) {
         CONTEND_SPAN_END("life");
         CONTEND_TASK_END(task + 1);
     } else {
         CONTEND_TASK_SUSPEND(task + 1);
     }
-    charged[task] += own_time() - start;
 }
 
 static void *work(void *name) {

@@ -16,6 +16,7 @@ pub mod packet {
 
 pub mod interned {
     pub const EVENT_NAMES: u32 = 2;
+    pub const ANNOTATION_NAMES: u32 = 3;
     pub const ID: u32 = 1;
     pub const NAME: u32 = 2;
 }
@@ -58,11 +59,11 @@ pub mod event {
 }
 
 pub mod annotation {
+    pub const NAME_ID: u32 = 1;
     pub const BOOL: u32 = 2;
     pub const UNSIGNED: u32 = 3;
     pub const SIGNED: u32 = 4;
     pub const DOUBLE: u32 = 5;
     pub const TEXT: u32 = 6;
     pub const POINTER: u32 = 7;
-    pub const NAME: u32 = 10;
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use contend_analysis::query::{Field, Value};
 use contend_trace::Nanos;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::canvas::{Canvas, Kind, Lane, Name, Row, Track};
 use fields::{annotation, event, interned, packet, process, thread, trace, track};
@@ -25,6 +25,9 @@ pub struct Perfetto<W> {
     wire: Wire,
     /// By name, from 1.
     names: Vec<String>,
+    detail_names: FxHashMap<Box<str>, u64>,
+    /// Kept for its room.
+    detail_ids: Vec<u64>,
     task_groups: FxHashSet<u64>,
     arrows: u64,
 }
@@ -47,10 +50,10 @@ fn uuid(track: Track) -> u64 {
 }
 
 #[inline]
-fn annotate<'a>(wire: &'a mut Wire, name: Name, details: &[Field<'_>]) -> &'a mut Wire {
-    details.iter().fold(wire.number(event::NAME_ID, name.0.into()), |wire, (name, value)| {
+fn annotate<'a>(wire: &'a mut Wire, name: Name, details: &[Field<'_>], ids: &[u64]) -> &'a mut Wire {
+    details.iter().zip(ids).fold(wire.number(event::NAME_ID, name.0.into()), |wire, ((_, value), id)| {
         wire.message(event::DEBUG_ANNOTATIONS, |wire| {
-            wire.text(annotation::NAME, name);
+            wire.number(annotation::NAME_ID, *id);
             match *value {
                 Value::Unsigned(number) | Value::Time(number) => wire.number(annotation::UNSIGNED, number),
                 Value::Signed(number) => wire.number(annotation::SIGNED, number as u64),
@@ -66,8 +69,8 @@ fn annotate<'a>(wire: &'a mut Wire, name: Name, details: &[Field<'_>]) -> &'a mu
 
 impl<W: Write> Perfetto<W> {
     pub fn new(output: W) -> Perfetto<W> {
-        let (wire, names, task_groups, arrows) = Default::default();
-        let mut perfetto = Perfetto { output, wire, names, task_groups, arrows };
+        let (wire, names, detail_names, detail_ids, task_groups, arrows) = Default::default();
+        let mut perfetto = Perfetto { output, wire, names, detail_names, detail_ids, task_groups, arrows };
         perfetto.packet(|wire| wire.number(packet::SEQUENCE_FLAGS, packet::INCREMENTAL_STATE_CLEARED));
         perfetto
     }
@@ -75,6 +78,29 @@ impl<W: Write> Perfetto<W> {
     #[inline(always)]
     fn packet(&mut self, write: impl FnOnce(&mut Wire) -> &mut Wire) {
         self.wire.message(trace::PACKET, |wire| write(wire.number(packet::SEQUENCE_ID, SEQUENCE)));
+    }
+
+    fn intern(&mut self, table: u32, id: u64, text: &str) {
+        self.packet(|wire| {
+            wire.message(packet::INTERNED_DATA, |wire| {
+                wire.message(table, |wire| wire.number(interned::ID, id).text(interned::NAME, text))
+            })
+        });
+    }
+
+    fn detailed(&mut self, kind: u64, track: Track, time: Nanos, name: Name, details: &[Field<'_>]) {
+        let mut ids = std::mem::take(&mut self.detail_ids);
+        ids.clear();
+        for (text, _) in details {
+            ids.push(self.detail_names.get(&**text).copied().unwrap_or_else(|| {
+                let id = self.detail_names.len() as u64 + 1;
+                self.detail_names.insert((**text).into(), id);
+                self.intern(interned::ANNOTATION_NAMES, id, text);
+                id
+            }));
+        }
+        self.event(kind, track, time, |wire| annotate(wire, name, details, &ids));
+        self.detail_ids = ids;
     }
 
     fn describe(&mut self, uuid: u64, write: impl FnOnce(&mut Wire) -> &mut Wire) {
@@ -100,13 +126,7 @@ impl<W: Write> Canvas for Perfetto<W> {
 
     fn name(&mut self, name: Name, text: &str) {
         self.names.push(text.into());
-        self.packet(|wire| {
-            wire.message(packet::INTERNED_DATA, |wire| {
-                wire.message(interned::EVENT_NAMES, |wire| {
-                    wire.number(interned::ID, name.0.into()).text(interned::NAME, text)
-                })
-            })
-        });
+        self.intern(interned::EVENT_NAMES, name.0.into(), text);
     }
 
     fn lane(&mut self, Lane { lane, kind, parent, name, pid, id, .. }: Lane) {
@@ -148,7 +168,7 @@ impl<W: Write> Canvas for Perfetto<W> {
 
     #[inline]
     fn begin(&mut self, track: Track, time: Nanos, name: Name) {
-        self.event(event::SLICE_BEGIN, track, time, |wire| annotate(wire, name, &[]));
+        self.event(event::SLICE_BEGIN, track, time, |wire| annotate(wire, name, &[], &[]));
     }
 
     #[inline]
@@ -157,12 +177,12 @@ impl<W: Write> Canvas for Perfetto<W> {
     }
 
     fn slice(&mut self, track: Track, span: Range<Nanos>, name: Name, details: &[Field<'_>]) {
-        self.event(event::SLICE_BEGIN, track, span.start, |wire| annotate(wire, name, details));
+        self.detailed(event::SLICE_BEGIN, track, span.start, name, details);
         self.end(track, span.end);
     }
 
     fn instant(&mut self, track: Track, time: Nanos, name: Name, details: &[Field<'_>]) {
-        self.event(event::INSTANT, track, time, |wire| annotate(wire, name, details));
+        self.detailed(event::INSTANT, track, time, name, details);
     }
 
     fn count(&mut self, track: Track, time: Nanos, value: f64) {
@@ -173,7 +193,7 @@ impl<W: Write> Canvas for Perfetto<W> {
         self.arrows += 1;
         let arrow = self.arrows;
         for ((track, time), field) in [(from, event::FLOW_IDS), (to, event::TERMINATING_FLOW_IDS)] {
-            self.event(event::INSTANT, track, time, |wire| annotate(wire, name, &[]).fixed(field, arrow));
+            self.event(event::INSTANT, track, time, |wire| annotate(wire, name, &[], &[]).fixed(field, arrow));
         }
     }
 

@@ -46,10 +46,15 @@ pub fn examples(bench: &Workbench, engine: &str, page: &str) -> Vec<Vec<Value>> 
     outcome.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-/// The running time of all threads, and of the task `plan`.
-fn running(bench: &Workbench) -> [u64; 2] {
+/// Checks the running time on all CPUs, of all threads, and of the task `plan`. An export estimates nothing.
+#[track_caller]
+fn assert_running(bench: &Workbench, exported: [u64; 3]) {
     let usage = ask(bench, "threads");
-    [total(usage.list("threads"), "running_ns"), total(&usage.list("tasks")[1..2], "running_ns")]
+    for (rows, exported) in
+        [usage.list("threads"), usage.list("threads"), &usage.list("tasks")[1..2]].iter().zip(exported)
+    {
+        assert!(total(rows, "running_ns").abs_diff(exported) <= total(rows, "estimated_ns"), "{exported} {rows:#?}");
+    }
 }
 
 fn perfetto_shows_every_level() {
@@ -68,8 +73,9 @@ fn perfetto_shows_every_level() {
             "SELECT count(*) FROM counter JOIN track ON track.id = track_id WHERE name = 'alive'",
         ],
     );
-    let ([threads, plan], turns) = (running(&bench), TASKS * ROUNDS);
-    assert_eq!(answers, [threads, threads, plan, turns, turns, 6 * ROUNDS, 3, TASKS].map(|figure| figure.to_string()));
+    let [cpus, threads, plan, counts @ ..] = answers.map(|answer| answer.parse::<u64>().unwrap());
+    assert_running(&bench, [cpus, threads, plan]);
+    assert_eq!(counts, [TASKS * ROUNDS, TASKS * ROUNDS, 6 * ROUNDS, 3, TASKS]);
 }
 
 fn paje(bench: &Workbench) -> String {
@@ -88,10 +94,9 @@ fn paje_shows_every_level() {
         let states = rows.iter().filter(|row| row[0] == "State" && is_wanted(row));
         states.map(|row| (row[5].parse::<f64>().unwrap() * 1e9).round() as u64).sum::<u64>()
     };
-    let [threads, plan] = running(&bench);
-    assert_eq!(time(|row| row[2] == "CPU state" && row[7] != "contend"), threads);
-    assert_eq!(time(|row| row[2] == "Thread state" && row[7] == "running"), threads);
-    assert_eq!(time(|row| row[1] == "plan #2" && row[7] == "running"), plan);
+    let cpus = time(|row| row[2] == "CPU state" && row[7] != "contend");
+    let threads = time(|row| row[2] == "Thread state" && row[7] == "running");
+    assert_running(&bench, [cpus, threads, time(|row| row[1] == "plan #2" && row[7] == "running")]);
     let count = |word: &str| rows.iter().filter(|row| row.contains(&word)).count() as u64;
     assert_eq!(["compute", "turn", "Task wake-up"].map(count), [TASKS * ROUNDS; 3]);
 }
@@ -101,7 +106,7 @@ fn parquet_has_every_level() {
     bench.run("contend export --format parquet -o tables").exited(0);
     let [tasks, markers, columns] = &examples(&bench, "duckdb", "exports.md")[..] else { panic!("three queries") };
     let plan = tasks.iter().find(|task| task["name"] == "plan").unwrap();
-    assert_eq!(plan["running_ns"], running(&bench)[1]);
+    assert_eq!(plan["running_ns"], ask(&bench, "threads").list("tasks")[1]["running_ns"]);
     assert_eq!((markers.len() as u64, total(markers, "events")), (TASKS, TASKS * ROUNDS));
     let page = std::fs::read_to_string(format!("{DOCS}/exports.md")).unwrap();
     let undocumented =

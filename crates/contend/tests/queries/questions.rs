@@ -22,8 +22,8 @@ fn tasks_on_a_contended_cpu_are_charged_what_the_kernel_charged() {
     let usage = ask(&bench, "threads");
     assert_eq!(usage.list("tasks").len(), charged.len());
     for (task, charged) in usage.list("tasks").iter().zip(charged) {
-        // Time that a hypervisor takes is on the CPU, and the kernel does not charge it.
-        assert!((0.98..1.25).contains(&(task["running_ns"].as_f64().unwrap() / charged as f64)), "{charged} {task:#}");
+        // The kernel charges a thread for its switches, and not for the time that a hypervisor takes.
+        assert!((0.95..1.25).contains(&(task["running_ns"].as_f64().unwrap() / charged as f64)), "{charged} {task:#}");
         assert_eq!(task["runs"], ROUNDS);
     }
     assert!(total(usage.list("tasks"), "runnable_ns") > total(usage.list("tasks"), "running_ns") / 10);

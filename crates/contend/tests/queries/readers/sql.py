@@ -5,11 +5,13 @@ An example is for both engines unless its first line is a comment that names one
 """
 
 import json
+import platform
 import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 Engine = Callable[[str], list[dict[str, Any]]]
 
@@ -25,9 +27,14 @@ def duckdb_engine() -> Engine:
 
 
 def spark_engine() -> Engine:
+    import pyspark
     from pyspark.sql import SparkSession
 
+    # Spark's Snappy library picks its musl build wherever musl is installed, as it is for other tests.
+    with ZipFile(next(Path(pyspark.__file__).parent.glob("jars/snappy-java-*.jar"))) as jar:
+        library = jar.extract(f"org/xerial/snappy/native/Linux/{platform.machine()}/libsnappyjava.so")
     settings = {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": "1", "spark.driver.host": "127.0.0.1"}
+    settings["spark.driver.extraJavaOptions"] = f"-Dorg.xerial.snappy.lib.path={Path(library).parent}"
     session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
     return lambda sql: [row.asDict() for row in session.sql(sql).collect()]
 
