@@ -26,6 +26,8 @@ use operand::Operand;
 use record::Holdings;
 use select::{Selection, Way};
 
+const WORDS_AHEAD: usize = 256;
+
 /// Code for the cache. Offsets count from its start, which must be aligned.
 #[derive(Default)]
 pub struct Piece {
@@ -151,6 +153,8 @@ impl Compiler<'_> {
         self.code.raw(&[0x48, 0x0f, 0xc9, 0x0f, 0xb6, 0xc9]);
         self.code.back_if_rcx_is_zero(0);
         self.code.copy(RCX, SCRATCH);
+        // prefetchw: the ring's lines are in the recorder's cache, and a store that waits holds up the program's own.
+        self.code.with_memory(false, &[0x0f, 0x0d], 1, Memory::word(WORDS_AHEAD));
         entry
     }
 
