@@ -46,7 +46,11 @@ pub enum Note {
     /// A child will inherit the image's paths, and may announce itself after its parent has gone.
     Forking(ImageNumber),
     Unobserved(String),
-    Failed(String),
+    /// With the mapping and the address of the instruction that is to blame, if a file holds one.
+    Failed {
+        reason: String,
+        place: Option<(u32, u64)>,
+    },
 }
 
 /// Instructions that were translated in one piece. Each way out of them is a block, numbered from `first_block` on.

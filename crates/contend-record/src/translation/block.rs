@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use contend_symbols::{Binary, DebugInfo};
 use contend_translate::note::{ImageNumber, Kind, Path};
 use rustc_hash::FxHashMap;
 
@@ -17,6 +18,20 @@ pub struct CodeMapping {
     pub offset: u64,
     pub path: PathBuf,
     pub inode: u64,
+}
+
+impl CodeMapping {
+    /// The file and the offset, and the function and the line where they are known.
+    pub(super) fn describe(&self, address: u64) -> String {
+        let offset = address.wrapping_sub(self.range.start).wrapping_add(self.offset);
+        let names = Binary::open(&self.path).ok().map(Arc::new).and_then(|binary| {
+            let address = binary.address_of_offset(offset)?;
+            let frame = DebugInfo::load(&binary).and_then(|debug| debug.frames(address).into_iter().next());
+            let line = frame.and_then(|frame| Some(format!(" ({}:{})", frame.file?, frame.line?)));
+            Some(format!(", in {}{}", binary.function_name(address)?, line.unwrap_or_default()))
+        });
+        format!("{}+{offset:#x}{}", self.path.display(), names.unwrap_or_default())
+    }
 }
 
 /// Instructions that all ran, in this order.
@@ -98,9 +113,13 @@ impl Blocks {
         self.mappings.insert(number, mapping);
     }
 
+    pub fn mapping(&self, number: u32) -> Option<&Arc<CodeMapping>> {
+        self.mappings.get(&number)
+    }
+
     pub fn define(&mut self, image: ImageNumber, path: Path) {
         self.images.entry(image).and_modify(|owner| owner.paths.push(path.first_block));
-        let mapping = path.mapping.and_then(|number| self.mappings.get(&number)).cloned();
+        let mapping = path.mapping.and_then(|number| self.mapping(number)).cloned();
         self.by_first.insert(path.first_block, (path, mapping));
     }
 

@@ -152,7 +152,10 @@ impl Notices {
                 return None;
             }
             Note::Unobserved(line) => Notice::Unobserved(line),
-            Note::Failed(reason) => Notice::Failed(reason),
+            Note::Failed { reason, place } => {
+                let place = place.and_then(|(number, address)| Some(self.blocks.mapping(number)?.describe(address)));
+                Notice::Failed(reason + &place.map(|place| format!("; it is at {place}")).unwrap_or_default())
+            }
         })
     }
 

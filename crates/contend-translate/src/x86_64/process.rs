@@ -126,8 +126,13 @@ fn apart<R>(work: impl FnOnce() -> R) -> R {
 impl Process {
     /// Ends the process, with a reason for the user.
     pub fn fail(&mut self, reason: &str) -> ! {
+        self.fail_at(reason, None)
+    }
+
+    pub fn fail_at(&mut self, reason: &str, instruction: Option<u64>) -> ! {
+        let place = instruction.and_then(|address| Some((self.regions.at(address).mapping?, address)));
         let message = format!("cannot translate {}: {reason}", self.program.to_string_lossy());
-        if !self.note(&Note::Failed(message.clone())) {
+        if !self.note(&Note::Failed { reason: message.clone(), place }) {
             let line = format!("contend: {message}\n");
             _ = kernel::own(libc::SYS_write, [2, line.as_ptr() as u64, line.len() as u64]);
         }

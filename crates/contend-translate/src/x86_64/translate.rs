@@ -51,23 +51,9 @@ impl Thread {
             let bytes =
                 source.iter().flat_map(|source| source.bytes_from(pc)).take(8).map(|byte| format!("{byte:02x}"));
             let bytes = Vec::from_iter(bytes).join(" ");
-            process.fail(&format!("the instruction at {pc:#x} ({}; bytes {bytes} ...) {what}", place_of(pc)))
+            process.fail_at(&format!("the instruction at {pc:#x} (bytes {bytes} ...) {what}"), Some(pc))
         })
     }
-}
-
-/// The file and the offset in it.
-fn place_of(address: u64) -> String {
-    let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    let place = maps.lines().find_map(|line| {
-        let hex = |digits| u64::from_str_radix(digits, 16).ok();
-        let (start, rest) = line.split_once('-')?;
-        let mut fields = rest.split(' ');
-        let (range, offset) = (hex(start)?..hex(fields.next()?)?, hex(fields.nth(1)?)?);
-        let path = &line[line.find('/')?..];
-        range.contains(&address).then(|| format!("{path}+{:#x}", address - range.start + offset))
-    });
-    place.unwrap_or_else(|| "generated code".into())
 }
 
 fn digest(source: &Source, selection: &Selection) -> u64 {

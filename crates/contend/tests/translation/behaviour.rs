@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use contend_lab::{Hazard, Observation, Program};
+use contend_lab::{Hazard, Job, Observation, Program, Workbench};
 use libc::{SIGCONT, SIGKILL, SIGSTOP};
 use libtest_mimic::Trial;
 
@@ -89,11 +89,11 @@ fn the_program_sees_the_emulated_cores() {
 
 fn an_instruction_that_cannot_be_translated_is_named() {
     let bench = bench(&["translation/jumps_far"]);
-    assert_eq!(bench.run("contend cache -- ./jumps_far").exited(125).said("jumps_far+0x").said("48 cb").stdout, "");
+    let outcome = bench.run("contend cache -- ./jumps_far").exited(125);
+    assert_eq!(outcome.said("48 cb").said("main").said("jumps_far.c:5").stdout, "");
 }
 
-fn finishes_after(signal: i32) -> contend_lab::Job {
-    let bench = bench(&["translation/works_when_told"]);
+fn finishes_after(signal: i32, bench: &Workbench) -> Job {
     let mut job = bench.start("contend cache -- ./works_when_told");
     job.expect("ready");
     job.signal(signal);
@@ -103,11 +103,13 @@ fn finishes_after(signal: i32) -> contend_lab::Job {
 }
 
 fn a_killed_recorder_leaves_the_program_to_finish() {
-    finishes_after(SIGKILL).wait().died_of(SIGKILL);
+    let bench = bench(&["translation/works_when_told"]);
+    finishes_after(SIGKILL, &bench).wait().died_of(SIGKILL);
 }
 
 fn a_stopped_recorder_leaves_the_program_to_finish() {
-    let job = finishes_after(SIGSTOP);
+    let bench = bench(&["translation/works_when_told"]);
+    let job = finishes_after(SIGSTOP, &bench);
     job.signal(SIGCONT);
     job.wait().said("stood still");
 }
