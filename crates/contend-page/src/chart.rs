@@ -56,13 +56,23 @@ pub struct Axis {
     is_logarithmic: bool,
     title: &'static str,
     label: fn(f64) -> String,
+    rows: &'static [&'static str],
 }
 
 impl Axis {
     pub fn linear(title: &'static str, range: Range<f64>, label: fn(f64) -> String) -> Axis {
         let is_sound =
             range.start.is_finite() && range.end.is_finite() && range.end - range.start > 1e-9 * range.end.abs();
-        Axis { range: if is_sound { range } else { 0.0..1.0 }, is_logarithmic: false, title, label }
+        Axis { range: if is_sound { range } else { 0.0..1.0 }, is_logarithmic: false, title, label, rows: &[] }
+    }
+
+    /// Each name is one unit high, from the bottom up.
+    pub fn rows(rows: &'static [&'static str]) -> Axis {
+        Axis { rows, ..Axis::linear("", 0.0..rows.len() as f64, |_| String::new()) }
+    }
+
+    fn words(&self, value: f64) -> String {
+        self.rows.get(value as usize).map_or_else(|| (self.label)(value), |row| row.to_string())
     }
 
     pub fn logarithmic(title: &'static str, range: Range<f64>, label: fn(f64) -> String) -> Axis {
@@ -83,6 +93,9 @@ impl Ranged for Axis {
 
     fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
         let Range { start, end } = self.range;
+        if !self.rows.is_empty() {
+            return (0..self.rows.len()).map(|row| row as f64).collect();
+        }
         if !self.is_logarithmic || end < 5.0 * start {
             return RangedCoordf64::from(start..end).key_points(hint);
         }
@@ -141,8 +154,8 @@ impl Chart {
             .axis_style(Ink::Line.stand_in())
             .x_labels(self.size.0 as usize / 80 + 1)
             .y_labels(self.size.1 as usize / 45 + 2)
-            .x_label_formatter(&|value| (x.label)(*value))
-            .y_label_formatter(&|value| (y.label)(*value))
+            .x_label_formatter(&|value| x.words(*value))
+            .y_label_formatter(&|value| y.words(*value))
             .x_desc(x.title)
             .y_desc(y.title)
             .draw()?;

@@ -8,7 +8,7 @@ const WIDTH: f64 = 1200.0;
 const COLUMNS: [f64; 3] = [250.0, 595.0, 940.0];
 const NODE_WIDTH: f64 = 10.0;
 /// The height of all ribbons together.
-const THICKNESS: f64 = 260.0;
+const THICKNESS: f64 = 150.0;
 const THINNEST: f64 = 1.5;
 /// Between the nodes of a column, which leaves room for a label.
 const GAP: f64 = 30.0;

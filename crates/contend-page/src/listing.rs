@@ -15,7 +15,7 @@ pub struct Remark {
     /// From 0 to 1.
     pub heat: f64,
     pub margin: String,
-    /// After the code.
+    /// Between the margin and the code.
     pub aside: Option<Markup>,
 }
 
@@ -38,9 +38,9 @@ pub fn listing(text: &str, remarks: &BTreeMap<u32, Remark>, context: u32) -> Mar
                 @let follows_gap = index > 0 && lines[index - 1].0 + 1 < *number;
                 tr.pointed[remark.is_pointed_at].gap[follows_gap] style=[(remark.heat > 0.0).then(|| format!("--heat:{:.2}", remark.heat))] {
                     td.margin { (remark.margin) }
+                    td.aside { @if let Some(aside) = &remark.aside { (aside) } }
                     td.number { (number) }
                     td.text { code { (clipped(line.get(indent..).unwrap_or_default())) } }
-                    td.aside { @if let Some(aside) = &remark.aside { (aside) } }
                 }
             }
         } }

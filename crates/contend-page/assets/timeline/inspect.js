@@ -9,7 +9,7 @@ const STATE_WORDS = {
   blocked: "Blocked",
   suspended: "Suspended",
   held: "Contend's own: a solo hold, or the recorder",
-  unknown: "Context switches were not recorded",
+  unknown: "Context switches were not recorded here, to stay within --budget or for want of permission",
 };
 const MOST_PLACES = 5;
 
@@ -56,7 +56,7 @@ function inspect(model, { lane, bands, finding }, y, time, slack) {
   }
   const band = bands?.findLast((band) => band.top <= y) ?? bands?.[0];
   const wait = band?.list === "pieces" && itemAt(lane.waits, time, 0);
-  const item = wait || (band && itemAt(band.items, time, slack));
+  const item = wait || (band && (itemAt(band.items, time, slack) ?? (lane.level === 0 && itemAt(model.gaps, time, 0))));
   if (!item) return undefined;
   const named = (kind) => [model.texts[item.a], `${kind} on ${lane.name}: ${whenWords(item)}`];
   const words = {
@@ -80,5 +80,6 @@ function profileOf(model, lanes, title, { from, to }) {
     return line;
   };
   const lines = [...times].sort((a, b) => b[1] - a[1]).slice(0, MOST_PLACES).map(line);
-  return [element("h3", `${title}: ${samples.length} sample${samples.length === 1 ? "" : "s"} in view`), ...lines];
+  const basis = element("span", `${title}: ${samples.length || "no"} sample${samples.length === 1 ? "" : "s"}`, "muted");
+  return [element("h3", "Running, in view"), ...lines, basis];
 }

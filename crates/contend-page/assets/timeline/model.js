@@ -66,6 +66,7 @@ class TimelineModel {
       calls: unpack(lane.calls, 2),
       samples: unpack(lane.samples, 2),
     }));
+    this.gaps = this.gapsOf(this.lanes.filter((lane) => lane.level === 1));
     this.wakeups = unpack(tracks.wakeups, 3);
     this.reasons = tracks.reasons.map(([resource, place, isLock]) => ({ resource: this.texts[resource], place: this.texts[place], isLock, finding: undefined }));
     for (const finding of findings.toReversed()) finding.waits.forEach((kind) => (this.reasons[kind].finding = finding));
@@ -73,6 +74,18 @@ class TimelineModel {
     this.folded = new Set(this.lanes.filter((lane) => lane.level === 0).length > MOST_CPUS_OPEN ? [0] : []);
     this.filter = "";
     this.layOut();
+  }
+
+  /** Where some thread's state is unknown, a CPU that looks idle may not be. @param {Lane[]} threads @returns {Item[]} */
+  gapsOf(threads) {
+    const unknown = this.states.indexOf("unknown");
+    const isUnknown = (piece) => (piece.shares ? piece.shares[unknown] > 0.5 : piece.a % PRESUMED === unknown);
+    const gaps = [];
+    for (const { start, end } of threads.flatMap((lane) => lane.pieces.filter(isUnknown)).sort((a, b) => a.start - b.start)) {
+      if (start <= gaps.at(-1)?.end) gaps.at(-1).end = Math.max(gaps.at(-1).end, end);
+      else gaps.push({ start, end, a: unknown, b: -1 });
+    }
+    return searchable(gaps);
   }
 
   /** @param {Lane} lane @returns {Band[]} */

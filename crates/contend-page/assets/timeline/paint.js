@@ -37,13 +37,13 @@ class Painter {
     this.accents = new Map(model.findings.map((finding) => [finding, resolve("accent", finding.accent)]));
     this.font = getComputedStyle(probe).fontFamily;
     probe.remove();
-    const { running, amber, grey, muted, line } = this.ink;
+    const { running, amber, grey, muted } = this.ink;
     this.fills = {
       running, blocked: grey, suspended: grey,
       runnable: this.pattern(amber, 2.2, "M-1 7 7-1M-1 1 1-1M5 7 7 5"),
       ready: this.pattern(amber, 2.2, "M2 0V6"),
       held: this.pattern(muted, 1.4, "M1 1.5h1.4M4 4.5h1.4"),
-      unknown: this.pattern(line, 1, "M0 0 6 6M6 0 0 6"),
+      unknown: this.pattern(grey, 0.45, "M0 0 6 6M6 0 0 6"),
     };
     this.model = model;
   }
@@ -120,7 +120,7 @@ class Painter {
   states(lane, scale, top, height) {
     const { model, ink } = this;
     const middle = top + height / 2;
-    this.stacks(columnsOf(lane.pieces, scale), scale, top, height);
+    this.stacks(columnsOf(lane.pieces, scale, lane.level === 0 ? columnsOf(model.gaps, scale) : undefined), scale, top, height);
     this.each(between(lane.pieces, scale.from, scale.to), scale, (piece, x, width) => {
       if (width < 12 || model.states[piece.a % PRESUMED] !== "running") return;
       if (lane.level === 0) this.box(ink.panel, x, top, 0.5, height);
@@ -131,8 +131,10 @@ class Painter {
       // A wait narrower than a pixel is drawn fainter, or a few would look like many.
       if (finding) this.box(this.accents.get(finding), x, top + 3, Math.max(1, width - 0.5), height - 6, clamp(width, 0.25, 1));
       if (width < 60) return;
-      if (!finding) this.box(ink.panel, x + 4, top + 4, Math.min(width - 8, resource.length * LETTER), height - 8, 0.9);
-      this.words(finding ? `${finding.number} · ${resource}` : resource, finding ? ink.panel : ink.muted, x + 7, middle, width - 14);
+      if (finding) return this.words(`${finding.number} · ${resource}`, ink.panel, x + 7, middle, width - 14);
+      this.pen.font = `11px ${this.font}`;
+      this.box(ink.panel, x + 4, top + 4, Math.min(width - 8, this.pen.measureText(resource).width + 6), height - 8, 0.9);
+      this.words(resource, ink.muted, x + 7, middle, width - 14);
     });
   }
 

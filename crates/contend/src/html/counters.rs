@@ -54,7 +54,7 @@ fn series(event: &str, points: &[Point<'_>], (x, unit): (&Axis, f64), per: &'sta
     chart.add("", Mark::Thread, Ink::Grey, known().map(|(point, count)| rate(point, count)));
     let kinds = [
         ("estimated", Mark::Rings, Ink::Amber, 0.0..1.0 - WHOLE),
-        ("measured in part", Mark::Crosses, Ink::Amber, 1.0 - WHOLE..WHOLE),
+        ("measured in part", Mark::Crosses, Ink::Blue, 1.0 - WHOLE..WHOLE),
         ("measured", Mark::Dots, Ink::Blue, WHOLE..f64::MAX),
     ];
     for (name, mark, ink, shares) in kinds {
@@ -95,9 +95,10 @@ fn answer<'a>(totals: impl Iterator<Item = Count<'a>> + Clone) -> String {
     let with = |status| totals.clone().filter(|total| total.status() == status).count();
     match (with(Status::Counted), with(Status::Estimated)) {
         (0, 0) => "No event was counted.".into(),
-        (counted, 0) => format!("Events counted throughout: {counted}. Nothing is estimated."),
+        (_, 0) => "Nothing is estimated: no event had to take turns.".into(),
+        (0, _) => "The events took turns, and the gaps between their turns are estimated.".into(),
         (counted, estimated) => {
-            format!("Events counted throughout: {counted}. Estimated from their turns: {estimated}.")
+            format!("{estimated} of {} events took turns, and had their gaps estimated.", counted + estimated)
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The evidence made visible: how long the same work takes alone, and beside other threads.
 
+use std::ops::Range;
+
 use contend_analysis::illustration::{Contrast, Distribution};
 use contend_analysis::{Block, Report};
 use contend_page::chart::{Axis, Chart, Ink, Mark};
@@ -15,7 +17,9 @@ const BARS: (f64, f64) = (12.0, 56.0);
 /// The axis leaves out this share at each end, so that one stray timing does not squeeze the rest.
 const TAIL: f64 = 0.004;
 /// Means that are closer than this factor are called alike.
-const ALIKE: f64 = 1.1;
+const ALIKE: f64 = 1.15;
+const MARGIN: f64 = 1.4;
+const ROW_FILL: f64 = 0.88;
 
 pub fn verdict(contrast: &Contrast) -> String {
     let Contrast { unit, beside, .. } = contrast;
@@ -23,41 +27,43 @@ pub fn verdict(contrast: &Contrast) -> String {
         None => format!("How long each {unit} is"),
         Some(factor @ ALIKE..) => format!("A {unit} takes {factor:.1}× as long beside the others"),
         Some(factor) if factor < ALIKE.recip() => format!("A {unit} is no slower beside the others"),
-        Some(_) => format!("A {unit} takes as long alone as beside the others"),
+        Some(_) => format!("A {unit} takes about as long alone as beside the others"),
     }
 }
 
-/// The outline of a histogram over a logarithmic axis. What lies outside the axis is counted at its ends.
-fn outline(shares: impl Iterator<Item = (f64, f64)>, (low, high): (f64, f64), bars: usize) -> Vec<(f64, f64)> {
-    let (mut heights, step) = (vec![0.0; bars], (high / low).ln() / bars as f64);
-    shares.for_each(|(duration, share)| heights[(((duration / low).ln() / step) as usize).min(bars - 1)] += share);
-    let edge = |bar: usize| low * (step * bar as f64).exp();
-    let tops = heights.into_iter().enumerate().flat_map(|(bar, height)| [(edge(bar), height), (edge(bar + 1), height)]);
-    [(low, 0.0)].into_iter().chain(tops).chain([(high, 0.0)]).collect()
+/// The outline of a histogram over a logarithmic axis, standing on `floor` and as high as a row. What lies outside the
+/// axis is counted at its ends.
+fn outline(side: &Distribution, ends: &Range<f64>, bars: usize, floor: f64) -> Vec<(f64, f64)> {
+    let (mut heights, step) = (vec![0.0; bars], (ends.end / ends.start).ln() / bars as f64);
+    for (duration, share) in side.shares() {
+        heights[(((duration / ends.start).ln() / step) as usize).min(bars - 1)] += share;
+    }
+    let scale = ROW_FILL / heights.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    let edge = |bar: usize| ends.start * (step * bar as f64).exp();
+    let tops = heights
+        .into_iter()
+        .enumerate()
+        .flat_map(|(bar, height)| [bar, bar + 1].map(|side| (edge(side), floor + height * scale)));
+    [(ends.start, floor)].into_iter().chain(tops).chain([(ends.end, floor)]).collect()
 }
 
+/// A row for each side, over one axis.
 pub fn chart(contrast: &Contrast) -> Markup {
-    let sides = || contrast.alone.iter().chain([&contrast.beside]);
-    let (low, high) = sides()
-        .map(|side| (side.quantile(TAIL), side.quantile(1.0 - TAIL)))
-        .fold((f64::MAX, 0.0), |a, b| (a.0.min(b.0), b.1.max(a.1)));
-    let (ends, bars) = Distribution::bars(
-        low / 1.3..high * 1.3,
-        (contrast.beside.readings as f64 / 2.0).clamp(BARS.0, BARS.1) as usize,
-    );
-    let outlines: Vec<_> = sides().map(|side| outline(side.shares(), (ends.start, ends.end), bars)).collect();
-    let top = 1.08 * outlines.iter().flatten().map(|point| point.1).fold(0.0, f64::max);
-    let share = |share: f64| format!("{:.0}%", 100.0 * share);
+    let sides = || [&contrast.beside].into_iter().chain(&contrast.alone);
+    let low = sides().map(|side| side.quantile(TAIL).min(side.mean())).fold(f64::MAX, f64::min);
+    let high = sides().map(|side| side.quantile(1.0 - TAIL)).fold(0.0, f64::max);
+    let wanted = (contrast.beside.readings as f64 / 2.0).clamp(BARS.0, BARS.1) as usize;
+    let (ends, bars) = Distribution::bars(low / MARGIN..high * MARGIN, wanted);
+    let rows: &[&str] = if contrast.alone.is_some() { &["beside", "alone"] } else { &["waits"] };
     let mut chart =
-        Chart::new(Axis::logarithmic("duration", ends, brief_time), Axis::linear("share of time", 0.0..top, share));
-    let name = |label: &str, side: &Distribution| {
-        format!("{label}mean {}, from {} timings", brief_time(side.mean()), side.readings)
-    };
-    if let Some(alone) = &contrast.alone {
-        chart.add(&name("alone: ", alone), Mark::Line, Ink::Blue, outlines[0].clone());
+        Chart::new(Axis::logarithmic("duration, weighted by time", ends.clone(), brief_time), Axis::rows(rows));
+    for (((side, name), ink), floor) in sides().zip(rows).zip([Ink::Accent, Ink::Blue]).zip([0.0, 1.0]) {
+        let outline = outline(side, &ends, bars, floor);
+        let words = format!("{name}: mean {}, {} timings", brief_time(side.mean()), side.readings);
+        chart.add(&words, Mark::Area, ink, outline.clone());
+        chart.add("", Mark::Thread, ink, outline);
+        chart.add("", Mark::Dashes, Ink::Muted, [(side.mean(), floor), (side.mean(), floor + ROW_FILL)]);
     }
-    let label = if contrast.alone.is_some() { "beside: " } else { "" };
-    chart.add(&name(label, &contrast.beside), Mark::Area, Ink::Accent, outlines.last().cloned().unwrap_or_default());
     chart.render(&verdict(contrast))
 }
 

@@ -88,7 +88,7 @@ fn assemble(report: &Report, first: Markup) -> Page {
         let all: Vec<_> = report.findings.iter().chain(&report.not_worth_fixing).collect();
         page.tab("timeline", "Timeline", timeline::tab(&illustration.tracks, &all));
         page.tab("flames", "Flame graphs", flames::tab(&all, &illustration.running));
-        page.tab("waiting", "Who waits", waiting::tab(&illustration.dependences));
+        page.tab("waiting", "Who waits", waiting::tab(report, &illustration.dependences));
     }
     page.tab(
         "blocks",

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use contend_analysis::requests::{Detail, Document, Kind, Part, Parts};
+use contend_analysis::requests::{Detail, Document, Kind, Part, Parts, Row};
 use contend_page::bars::{Fill, bar, legend};
 use contend_page::chart::{Axis, Chart, Ink, Mark};
 use contend_page::table::{Cell, table};
@@ -21,6 +21,9 @@ const MOST_FUNCTIONS: usize = 12;
 const GRID: (f64, f64) = (480.0, 120.0);
 /// With more marks than this in a chart, the grid is made coarser.
 const MOST_MARKS: usize = 6000;
+/// A culprit with a smaller share is not named.
+const NOTABLE: f64 = 0.05;
+const FEWEST_SAMPLES: u64 = 3;
 const BINS_PER_DECADE: f64 = 24.0;
 
 fn fill(part: Part) -> Fill {
@@ -60,11 +63,16 @@ fn thinned(points: impl Iterator<Item = (f64, f64)>, place: impl Fn((f64, f64)) 
     kept
 }
 
+/// As in the percentiles, without Contend's own effects.
+fn own_latency(row: &Row<&str>) -> f64 {
+    row.duration_ns.saturating_sub(row.parts[Part::Observer].0).max(1) as f64
+}
+
 fn charts(document: &Document, kind: &Kind) -> [Markup; 2] {
     let rows = || document.requests.iter().filter(|row| row.name == kind.name);
     let (mut bins, mut end) = (BTreeMap::<i32, f64>::new(), document.recording.wall_ns.max(1) as f64);
     for row in rows() {
-        *bins.entry(((row.duration_ns.max(1) as f64).log10() * BINS_PER_DECADE) as i32).or_default() += 1.0;
+        *bins.entry((own_latency(&row).log10() * BINS_PER_DECADE) as i32).or_default() += 1.0;
         end = end.max(row.start_ns as f64);
     }
     let edge = |bin: i32| 10_f64.powf(f64::from(bin) / BINS_PER_DECADE);
@@ -73,8 +81,7 @@ fn charts(document: &Document, kind: &Kind) -> [Markup; 2] {
     let latency = Axis::logarithmic("latency", low..high, brief_time);
     let mut over_time = Chart::wide(Axis::linear("start", 0.0..end, brief_time), latency.clone());
     let points = |is_slow| {
-        let points =
-            rows().filter(|row| row.slow == is_slow).map(|row| (row.start_ns as f64, row.duration_ns.max(1) as f64));
+        let points = rows().filter(|row| row.slow == is_slow).map(|row| (row.start_ns as f64, own_latency(&row)));
         thinned(points, |(start, length)| (start / end, (length / low).ln() / (high / low).ln()))
     };
     over_time.add("typical", Mark::Specks, Ink::Blue, points(false));
@@ -119,8 +126,12 @@ fn kind_panel(document: &Document, kind: &Kind) -> Markup {
     ];
     let figures = percentiles.map(|(name, value)| (name, value.map_or("?".into(), |value| time(value as f64))));
     let causes = kind.causes.iter().map(|cause| {
-        let culprits =
-            cause.culprits.iter().take(3).map(|culprit| format!("{} {}", percent(culprit.share), culprit.name));
+        let culprits = cause
+            .culprits
+            .iter()
+            .filter(|culprit| culprit.share >= NOTABLE)
+            .take(3)
+            .map(|culprit| format!("{} {}", percent(culprit.share), culprit.name));
         let notes: Vec<_> =
             culprits.chain(cause.period_ns.map(|period| format!("every {}", time(period as f64)))).collect();
         [
@@ -130,7 +141,9 @@ fn kind_panel(document: &Document, kind: &Kind) -> Markup {
             count_cell(cause.requests),
         ]
     });
-    let functions = kind.functions.iter().take(MOST_FUNCTIONS).map(|function| {
+    let telling =
+        || kind.functions.iter().filter(|function| function.samples.is_none_or(|samples| samples >= FEWEST_SAMPLES));
+    let functions = telling().take(MOST_FUNCTIONS).map(|function| {
         let basis = function.samples.map_or("every call".into(), |samples| format!("{samples} samples"));
         [
             Cell::code(&short_name(&function.function)),
@@ -151,10 +164,11 @@ fn kind_panel(document: &Document, kind: &Kind) -> Markup {
             div { h3 { "How latencies are spread" } (spread) }
             div { (slow_against_typical(kind)) }
             @if !kind.causes.is_empty() { div { (table(&["cause", "behind it", "of the excess", "requests"], causes)) } }
-            @if !kind.functions.is_empty() { div { (table(&["function", "from", "when typical", "when slow"], functions)) } }
+            @if telling().next().is_some() { div { (table(&["function", "from", "when typical", "when slow"], functions)) } }
         }
     };
-    panel(&short_name(&kind.name), &(verdict(kind) + &held), body)
+    let said = if document.kinds.len() > 1 { verdict(kind) } else { String::new() };
+    panel(&short_name(&kind.name), (said + &held).trim(), body)
 }
 
 fn story(Detail { row, culprit, timeline, .. }: &Detail, longest: f64) -> Markup {

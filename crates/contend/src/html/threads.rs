@@ -47,7 +47,7 @@ fn breakdown<const PARTS: usize>(
     html! { @if !rows.is_empty() { (panel(title, "", html! { (legend(parts)) (table(&headings, rows.iter().map(cells))) })) } }
 }
 
-fn thread_name(name: Option<&str>, tid: u32) -> String {
+pub fn thread_name(name: Option<&str>, tid: u32) -> String {
     format!("{} ({tid})", name.unwrap_or("thread"))
 }
 

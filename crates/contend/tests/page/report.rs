@@ -76,8 +76,8 @@ fn a_finding_leads_to_its_worst_moment_and_the_timeline_zooms() {
     assert!(view(&browser).0 > start && (length(&browser) - zoomed).abs() < 1e-3);
     browser.drag((600, top + 10), (620, top + 10));
     assert!(length(&browser) < zoomed / 40.0);
-    browser.drag((800, top + 120), (800, top + 120));
-    browser.shows(".selection", &["Running", "CPU 0"]);
+    browser.drag((800, top + 200), (800, top + 200));
+    browser.shows(".selection", &["Waits for the end of a thread", "thread (1): 1.00 s"]);
 
     browser.click("nav a[href='#waiting']");
     browser
@@ -121,7 +121,8 @@ fn the_keyboard_reaches_everything() {
 
 fn a_shared_line_shows_each_threads_field() {
     let (browser, _bench) = opened(falsely_shared_line());
-    browser.shows(".card", &["False sharing", "writes totals.hits", "writes totals.misses"]);
+    browser.shows(".card", &["False sharing", "totals.hits"]);
+    browser.shows(".cache-line", &["worker (2) writes\nhits", "worker (3) writes\nmisses"]);
     let columns = browser.value("[...document.querySelectorAll('.field')].map((field) => [field.style.gridColumnStart - 2, field.style.gridColumnEnd - 2])");
     assert_eq!(columns, serde_json::json!([[8, 16], [16, 24]]));
     browser.tour();

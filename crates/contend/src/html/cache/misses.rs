@@ -35,11 +35,8 @@ pub fn figure(number: impl Into<Option<u64>>) -> Cell {
     Cell::figure(number.into().map(|number| number as f64), shown)
 }
 
-fn classes(level: Option<&Level>, whole: u64) -> Markup {
-    let parts = CLASSES
-        .into_iter()
-        .zip(level.into_iter().flat_map(Level::classes))
-        .map(|((fill, name), misses)| (fill, name, misses as f64));
+fn classes(level: &Level, whole: u64) -> Markup {
+    let parts = CLASSES.into_iter().zip(level.classes()).map(|((fill, name), misses)| (fill, name, misses as f64));
     bar(parts, whole.max(1) as f64, shown)
 }
 
@@ -57,7 +54,7 @@ pub fn levels(report: &Report) -> Markup {
     let rows = all().flat_map(|Emulation { cost, machine, .. }| {
         cost.levels.iter().zip(&machine.levels).map(move |(level, shape)| {
             let name = format!("{} of {}: {}, {} ways", level.name, machine.name, bytes(shape.size), shape.ways);
-            let start = [Cell::text(&name), Cell::markup(classes(Some(level), most)), figure(level.misses)];
+            let start = [Cell::text(&name), Cell::markup(classes(level, most)), figure(level.misses)];
             Vec::from_iter(start.into_iter().chain(level.classes().map(figure)))
         })
     });
@@ -66,17 +63,16 @@ pub fn levels(report: &Report) -> Markup {
 }
 
 fn costs<'a>(title: &str, emulation: &Emulation, rows: impl Iterator<Item = (Markup, &'a Cost)>) -> Markup {
-    let rows: Vec<_> = rows.take(MOST_ROWS).collect();
+    let (rows, levels): (Vec<_>, _) = (rows.take(MOST_ROWS).collect(), &emulation.cost.levels);
     let most = rows.iter().map(|(_, cost)| first_misses(cost)).max().unwrap_or(0);
     let cells = |(name, cost): (Markup, &Cost)| {
-        let share = Cell::figure(Some(stall_share(emulation, cost)), percent);
-        let start =
-            [Cell::markup(name), Cell::markup(classes(cost.levels.first(), most)), share, figure(cost.accesses)];
-        Vec::from_iter(start.into_iter().chain(cost.levels.iter().map(|level| figure(level.misses))))
+        let start = [Cell::markup(name), Cell::figure(Some(stall_share(emulation, cost)), percent)];
+        let misses = cost.levels.iter().flat_map(|level| [figure(level.misses), Cell::markup(classes(level, most))]);
+        Vec::from_iter(start.into_iter().chain(misses))
     };
-    let levels = emulation.cost.levels.iter().map(|level| level.name.as_str());
-    let headings = Vec::from_iter(["name", "first-level misses", "stalls", "accesses"].into_iter().chain(levels));
-    panel(title, "", html! { (legend(CLASSES)) div.bounded { (table(&headings, rows.into_iter().map(cells))) } })
+    let headings =
+        Vec::from_iter(["name", "stalls"].into_iter().chain(levels.iter().flat_map(|level| [&level.name, ""])));
+    panel(title, "", html! { (legend(CLASSES)) div.by-level { (table(&headings, rows.into_iter().map(cells))) } })
 }
 
 fn by_code(code: &Code) -> (Markup, &Cost) {
