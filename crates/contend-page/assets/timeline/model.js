@@ -6,7 +6,7 @@
  * @typedef {{key: string, level: number, name: string, pieces: Item[], waits: Item[], runs: Item[], calls: Item[], samples: Item[]}} Lane
  * @typedef {{start: number, end: number}} Span
  * @typedef {{span: Span, view: Span, lane: ?string, what: string}} WorstMoment
- * @typedef {{number: number, cause: string, title: string, accent: string, losses: number[], period: number, moments: WorstMoment[], waits: number[]}} Finding
+ * @typedef {{number: number, cause: string, title: string, accent: string, is_minor: boolean, losses: number[], period: number, moments: WorstMoment[], waits: number[]}} Finding
  * @typedef {{name: string, top: number, height: number, group?: number, finding?: Finding, lane?: Lane, bands?: Band[]}} Row
  * One strip of a lane's row.
  * @typedef {{list: "pieces" | "samples" | "runs" | "calls", items: Item[], top: number, height: number}} Band
@@ -105,7 +105,7 @@ class TimelineModel {
     };
     const members = (group) =>
       group === 3
-        ? this.findings.filter((finding) => finding.losses.length > 0).map((finding) => ({ name: finding.title, finding, height: HEIGHTS.finding }))
+        ? this.findings.filter((finding) => finding.losses.length > 0 && !finding.is_minor).map((finding) => ({ name: finding.title, finding, height: HEIGHTS.finding }))
         : this.lanes.filter((lane) => lane.level === group && lane.name.toLowerCase().includes(this.filter)).map(laneRow);
     /** @type {Row[]} */
     this.rows = [3, 0, 1, 2].flatMap((group) => {

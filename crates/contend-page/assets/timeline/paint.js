@@ -129,9 +129,9 @@ class Painter {
     this.each(between(lane.waits, scale.from, scale.to), scale, (wait, x, width) => {
       const { finding, resource } = model.reasons[wait.a];
       // A wait narrower than a pixel is drawn fainter, or a few would look like many.
-      if (finding) this.box(this.accents.get(finding), x, top + 3, Math.max(1, width - 0.5), height - 6, clamp(width, 0.25, 1));
+      if (finding && !finding.is_minor) this.box(this.accents.get(finding), x, top + 3, Math.max(1, width - 0.5), height - 6, clamp(width, 0.25, 1));
       if (width < 60) return;
-      if (finding) return this.words(`${finding.number} · ${resource}`, ink.panel, x + 7, middle, width - 14);
+      if (finding && !finding.is_minor) return this.words(`${finding.number} · ${resource}`, ink.panel, x + 7, middle, width - 14);
       this.pen.font = `11px ${this.font}`;
       this.box(ink.panel, x + 4, top + 4, Math.min(width - 8, this.pen.measureText(resource).width + 6), height - 8, 0.9);
       this.words(resource, ink.muted, x + 7, middle, width - 14);

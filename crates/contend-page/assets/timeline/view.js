@@ -23,7 +23,7 @@ class TimelineView {
     this.model = new TimelineModel(JSON.parse(this.part("script").textContent));
     [this.from, this.to] = [0, this.model.wall];
     for (const finding of this.model.findings) {
-      const chip = Object.assign(element("button", "", finding.accent), { title: finding.title, disabled: finding.moments.length === 0 });
+      const chip = Object.assign(element("button", "", finding.accent), { title: finding.title, hidden: finding.is_minor, disabled: finding.moments.length === 0 });
       chip.append(element("span", finding.number, "badge"), finding.cause);
       chip.addEventListener("click", () => this.visit(finding, finding === this.finding ? this.rank + 1 : 0));
       this.part(".chips").append(chip);
@@ -135,7 +135,8 @@ class TimelineView {
     Object.assign(this, { finding, rank: (rank + count) % count });
     const [{ model }, { span, view, lane: key, what }] = [this, finding.moments[this.rank]];
     const lane = model.lanes.find((lane) => lane.key === key);
-    [...this.part(".chips").children].forEach((chip, index) => (chip.ariaPressed = String(model.findings[index] === finding)));
+    finding.is_minor = false;
+    model.findings.forEach((other, index) => Object.assign(this.part(".chips").children[index], { hidden: other.is_minor, ariaPressed: String(other === finding) }));
     this.part(".moments").hidden = false;
     this.part(".moments output").textContent = `worst ${what} ${this.rank + 1} of ${count}`;
     model.folded.delete(lane?.level ?? 3);

@@ -16,6 +16,8 @@ const CONTEXT: u32 = 3;
 const MOST_CALLERS: usize = 4;
 /// A line with less of the culprit's samples than this is not marked.
 const LEAST_HEAT: f64 = 0.05;
+/// A line with more is shown even if it is in another function.
+const TELLING: f64 = 0.3;
 
 pub fn accent(number: usize) -> String {
     format!("accent-{}", (number - 1) % ACCENTS)
@@ -84,6 +86,10 @@ fn sides(finding: &Finding, sources: &Sources<'_>) -> Markup {
                 h3 { (culprit) }
                 (who(first, !rest.is_empty()))
                 (source(sources, &first.place, meanwhile))
+                @if let Some((hot, share)) = meanwhile.first().filter(|(hot, share)| hot.function != first.place.function && *share >= TELLING) {
+                    p { span.muted { "and meanwhile, in " (percent(*share)) " of its samples: " } (located(hot)) }
+                    (source(sources, hot, meanwhile))
+                }
                 @for other in rest { (who(other, true)) }
             }
         }

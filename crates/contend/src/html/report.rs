@@ -86,7 +86,7 @@ fn assemble(report: &Report, first: Markup) -> Page {
     page.tab("findings", "Findings", first);
     if let Some(illustration) = &report.illustration {
         let all: Vec<_> = report.findings.iter().chain(&report.not_worth_fixing).collect();
-        page.tab("timeline", "Timeline", timeline::tab(&illustration.tracks, &all));
+        page.tab("timeline", "Timeline", timeline::tab(&illustration.tracks, report));
         page.tab("flames", "Flame graphs", flames::tab(&all, &illustration.running));
         page.tab("waiting", "Who waits", waiting::tab(report, &illustration.dependences));
     }

@@ -113,7 +113,7 @@ pub fn page(usage: &Usage, report: &Report) -> Page {
     let mut page = Page::new("threads", usage.program.as_deref().unwrap_or("The program"));
     page.tab("threads", "Threads", body);
     if let Some(illustration) = &report.illustration {
-        page.tab("timeline", "Timeline", timeline::tab(&illustration.tracks, &Vec::from_iter(&report.findings)));
+        page.tab("timeline", "Timeline", timeline::tab(&illustration.tracks, report));
     }
     page
 }

@@ -1,6 +1,6 @@
 //! The timeline's tab: the tracks, and the findings that point into them.
 
-use contend_analysis::Finding;
+use contend_analysis::Report;
 use contend_analysis::illustration::{Exhibit, Tracks};
 use contend_page::clipped;
 use maud::Markup;
@@ -22,16 +22,17 @@ struct Marked<'a> {
     cause: &'static str,
     title: String,
     accent: String,
+    /// Not worth fixing, and so not shown until it is asked for.
+    is_minor: bool,
     #[serde(flatten)]
     exhibit: &'a Exhibit,
 }
 
-/// `findings` are in the order of their numbers.
-pub fn tab(tracks: &Tracks, findings: &[&Finding]) -> Markup {
-    let findings = findings.iter().zip(1..).filter_map(|(finding, number)| {
+pub fn tab(tracks: &Tracks, report: &Report) -> Markup {
+    let findings = report.findings.iter().chain(&report.not_worth_fixing).zip(1..).filter_map(|(finding, number)| {
         let (cause, title, exhibit) =
             (cause_name(finding.cause), clipped(&title(finding)), finding.exhibit.as_deref()?);
-        Some(Marked { number, cause, title, accent: accent(number), exhibit })
+        Some(Marked { number, cause, title, accent: accent(number), is_minor: number > report.findings.len(), exhibit })
     });
     let mut caveats = Vec::new();
     if tracks.grain > 0 {
