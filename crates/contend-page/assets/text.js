@@ -16,10 +16,10 @@ function duration(nanoseconds, step) {
 /** @type {(share: number) => string} */
 const percent = (share) => `${(100 * share).toFixed(share < 0.095 ? 1 : 0)}%`;
 
-/** Cuts a name to `letters`, from its module path first. @type {(name: string, letters: number) => string} */
+/** Cuts a name to `letters`, by dropping module paths first. @type {(name: string, letters: number) => string} */
 function fitted(name, letters) {
   if (name.length <= letters) return name;
-  const last = name.replace(/^(\w+::)+/, "");
+  const last = name.replace(/\b(\w+::)+(?=\w)/g, "");
   return letters < 3 ? "" : last.length <= letters ? last : `${last.slice(0, letters - 1)}…`;
 }
 

@@ -123,7 +123,12 @@ pub struct Chart {
 impl Chart {
     /// For half the page's width.
     pub fn new(x: Axis, y: Axis) -> Chart {
-        Chart { size: (580, 200), axes: [x, y], layers: Vec::new(), legend: Vec::new() }
+        Chart {
+            size: (580, if y.rows.len() == 1 { 130 } else { 200 }),
+            axes: [x, y],
+            layers: Vec::new(),
+            legend: Vec::new(),
+        }
     }
 
     pub fn wide(x: Axis, y: Axis) -> Chart {

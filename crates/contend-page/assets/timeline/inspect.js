@@ -12,6 +12,7 @@ const STATE_WORDS = {
   unknown: "Context switches were not recorded here, to stay within --budget or for want of permission",
 };
 const MOST_PLACES = 5;
+const PLACE_LETTERS = 48;
 
 /** @type {(span: Span) => string} */
 const whenWords = ({ start, end }) => `${duration(end - start)}, from ${duration(start, Math.max(1, (end - start) / 100))}`;
@@ -76,7 +77,7 @@ function profileOf(model, lanes, title, { from, to }) {
   const line = ([text, time]) => {
     const line = element("p");
     line.style.setProperty("--share", percent(time / total));
-    line.append(element("span", percent(time / total)), element("code", model.texts[text]));
+    line.append(element("span", percent(time / total)), Object.assign(element("code", fitted(model.texts[text], PLACE_LETTERS)), { title: model.texts[text] }));
     return line;
   };
   const lines = [...times].sort((a, b) => b[1] - a[1]).slice(0, MOST_PLACES).map(line);

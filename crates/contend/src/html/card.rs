@@ -75,11 +75,11 @@ fn sides(finding: &Finding, sources: &Sources<'_>) -> Markup {
     html! { div.columns {
         div.side {
             h3 { (victim) }
-            p {
-                (located(&finding.place))
-                @for caller in finding.callers.iter().take(MOST_CALLERS) { code.muted { " ← " (clipped(&short_name(caller))) } }
-            }
+            p { (located(&finding.place)) }
             (source(sources, &finding.place, &[]))
+            p { @for caller in finding.callers.iter().take(MOST_CALLERS) {
+                code.muted { "← " (clipped(&short_name(caller))) " " }
+            } }
         }
         @if let Some((first, rest)) = finding.culprits.split_first() {
             div.side {
