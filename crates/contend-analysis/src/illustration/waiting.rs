@@ -14,6 +14,9 @@ use crate::tally::waits::Key;
 const MOST_APART: usize = 12;
 const MOST_DEPENDENCES: usize = 200;
 
+/// The waiter, the resource, the holder, and whether the wait is idle.
+type Link<'a> = (Option<String>, &'a str, Option<String>, bool);
+
 /// A kind of wait, in words.
 pub struct Reason {
     pub resource: String,
@@ -94,7 +97,7 @@ pub fn dependences(evidence: &Evidence<'_>, sketch: &Sketch, reasons: &[Reason])
         let takers = own.chain([(Some("other processes".into()), thread.preemption.by_others.total())]);
         times.extend(takers.map(|(taker, time)| ((name(*tid), "a CPU", taker, false), time)));
     }
-    let dependence = |(key, time_ns): ((Option<String>, &str, Option<String>, bool), f64)| {
+    let dependence = |(key, time_ns): (Link<'_>, f64)| {
         let place = places.get(&key).and_then(Sums::top).cloned();
         Some(Dependence { waiter: key.0?, resource: key.1.into(), holder: key.2, place, time_ns, is_idle: key.3 })
     };

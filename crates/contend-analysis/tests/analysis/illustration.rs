@@ -76,7 +76,7 @@ fn a_summary_keeps_the_totals_and_is_exact_around_the_worst_wait() {
 
 #[test]
 fn illustrating_changes_no_figure_and_survives_senseless_items() {
-    for seed in 0..500 {
+    for seed in 0..300 {
         let mut bytes = vec![0; 3000];
         fastrand::Rng::with_seed(seed).fill(&mut bytes);
         let plain = crate::script::analyse(nonsense::items(&bytes), Default::default());

@@ -50,7 +50,11 @@ fn recordings_are_compared_combined_and_broken_down() {
 fn counters_tell_measured_from_estimated() {
     let (bench, browser) = (bench(&["counters/phases"]), Browser::start());
     let row = |slice: u32| {
-        if slice % 4 == 0 { format!("{},{}\n", 100 + slice, 10 + slice) } else { format!("{},\n", 100 + slice) }
+        if slice.is_multiple_of(4) {
+            format!("{},{}\n", 100 + slice, 10 + slice)
+        } else {
+            format!("{},\n", 100 + slice)
+        }
     };
     std::fs::write(bench.path("log.csv"), "cycles,<b>misses\n".to_owned() + &(0..40).map(row).collect::<String>())
         .unwrap();
