@@ -70,7 +70,9 @@ fn the_budget_sets_the_period() {
         let line =
             format!("env XDG_CACHE_HOME=$PWD contend record --sample cpu-clock --budget {budget} -- ./shares 200 0");
         let report = bench.observe(&line);
-        assert!(number(&report.0["recording"]["predicted_overhead"]) < f64::from(budget) / 100.0 + 0.01);
+        let parts = report.0["sampling"]["overhead"].as_array().unwrap();
+        let samples = parts.iter().find(|part| part["observation"] == "clock-sample").unwrap();
+        assert!(number(&samples["delay_ns"]) < report.count("wall_ns") as f64 * f64::from(budget) / 100.0);
         number(&event(&report)["period"])
     };
     assert!((3.0..4.1).contains(&(period(1) / period(4))));
