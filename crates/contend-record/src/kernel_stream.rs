@@ -111,7 +111,7 @@ impl KernelStream {
         if self.sampler.is_on() {
             scene.budget.charge_events(Observation::SwitchWhileSampling, round.outside_switches);
         }
-        self.chosen.iter_mut().for_each(|chosen| chosen.read(scene, heat, &round));
+        self.chosen.iter_mut().for_each(|chosen| chosen.read(scene, heat, &round, self.sampler.has_made_way));
         self.batch = batch;
         self.batch.fullness.max(chosen_fullness)
     }

@@ -35,6 +35,8 @@ pub struct Sampler {
     inspector: Inspector,
     /// A clock that the user chose takes the samples instead.
     pub is_replaced: bool,
+    /// For an experiment, which lasts until the next plan.
+    pub has_made_way: bool,
 }
 
 impl Sampler {
@@ -94,7 +96,7 @@ impl Sampler {
         self.credit += self.duty;
         let on = self.credit >= 1.0;
         self.credit -= f64::from(u8::from(on));
-        self.round_start = scene.now;
+        (self.round_start, self.has_made_way) = (scene.now, false);
         let wants_switches =
             on || self.is_replaced || scene.sink.wants_detail() || recording < FOR_SWITCHES * scene.budget.scale();
         self.set(scene, kernel, on && !self.is_replaced, wants_switches);
@@ -105,6 +107,7 @@ impl Sampler {
 
     /// A sample would swamp a short window, and an experiment needs to know who ran.
     pub fn make_way_for_experiment(&mut self, scene: &mut Scene, kernel: &Kernel) {
+        self.has_made_way = true;
         self.set(scene, kernel, false, true);
     }
 

@@ -120,6 +120,8 @@ pub enum Observation {
     Recorder,
     /// Live probes and solo windows.
     Experiment,
+    /// Hooks that record nothing, as far as a chosen clock's samples fell in them.
+    Hooks,
 }
 
 /// What one event of a kind costs the thread that it happens to.

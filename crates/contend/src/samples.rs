@@ -29,6 +29,7 @@ pub fn observation_name(observation: Observation) -> &'static str {
         Observation::CallEvent => "probe, entry or exit",
         Observation::Marker => "marker",
         Observation::Recorder => "the recorder's own work",
+        Observation::Hooks => "hooks, as sampled",
         Observation::Experiment => "solo windows",
     }
 }

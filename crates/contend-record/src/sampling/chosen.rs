@@ -42,6 +42,8 @@ pub struct Scribe {
     pub keeps_registers: bool,
     pub shortfall: Shortfall,
     pub delivered: u64,
+    /// The running time of the samples that fell in Contend's own code.
+    pub in_observer: Nanos,
     /// Since when each copy of the event has been throttled.
     throttled: FxHashMap<u64, Nanos>,
     inspector: Inspector,
@@ -107,6 +109,7 @@ impl Scribe {
         let mut moment = image.map(|image| Moment { time, tid, image, sink, data, unwind_cache });
         let described = match (&mut moment, &snapshot) {
             (Some(moment), _) if sample.ip.is_some_and(|ip| moment.is_in_observer(ip)) => {
+                self.in_observer += period;
                 let is_complete = walk(moment, sample, &mut locations);
                 plain_sample(moment.sink.stack(&locations, is_complete), Nanos::ZERO)
             }

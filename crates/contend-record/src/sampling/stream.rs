@@ -195,7 +195,7 @@ impl Stream {
     }
 
     /// Records what was fetched, and pays for it.
-    pub fn read(&mut self, scene: &mut Scene, heat: &mut Heat, round: &Round) {
+    pub fn read(&mut self, scene: &mut Scene, heat: &mut Heat, round: &Round, had_experiment: bool) {
         let Scene { program, sink, data, unwind_cache, clock, .. } = scene;
         let (mut to, own) = (Destination { program, sink, data, unwind_cache, heat }, Pid(std::process::id()));
         self.bridge.iter_mut().for_each(|bridge| bridge.pair(clock));
@@ -214,6 +214,11 @@ impl Stream {
             self.scribe.write_shortfall(&mut scene.sink);
         }
         self.pay(scene, self.scribe.delivered - delivered + self.scribe.shortfall.lost - shortfall.lost, round);
+        // Holds and whole-call probes run there too, and are counted elsewhere.
+        let in_observer = std::mem::take(&mut self.scribe.in_observer);
+        if !had_experiment && !scene.sink.wants_detail() {
+            scene.budget.note_time(Observation::Hooks, 0, in_observer.as_f64());
+        }
         self.keep_within_budget(scene.now);
     }
 
