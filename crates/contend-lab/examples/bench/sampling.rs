@@ -5,16 +5,16 @@ use serde_json::Value;
 use crate::{Bench, Failure, median};
 
 const PREPARE: &str =
-    "cat /usr/lib/*/*.so.* | head -c 24000000 > large; head -c 12000000 large > small; $CONTEND doctor";
+    "cat /usr/lib/*/*.so.* | head -c 64000000 > large; head -c 28000000 large > small; $CONTEND doctor";
 const PROGRAMS: [(&str, &str); 7] = [
     ("gzip", "gzip -c small"),
     ("bzip2", "bzip2 -c small"),
     (
         "sqlite3",
-        "sqlite3 :memory: 'create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < 700000) \
+        "sqlite3 :memory: 'create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < 1400000) \
          select i, hex(i * 7919 % 1000003) k from n; create index by_k on t(k); select count(distinct k) from t'",
     ),
-    ("python3", "python3 -c 'for i in range(1200): {k: str(k) for k in range(5000)}'"),
+    ("python3", "python3 -c 'for i in range(3000): {k: str(k) for k in range(5000)}'"),
     ("pigz -p2", "pigz -p2 -c large"),
     ("xz -T2", "xz -1 -T2 --block-size=1M -c small"),
     ("zstd -T2", "zstd -9 -T2 -B1M -c large large"),

@@ -71,7 +71,7 @@ pub fn measure() -> Result<Pollution, String> {
         let (sampler, request) = found.ok_or("there is no sampler here.")?;
         let levels = host_machine().0.levels;
         let level = if counter.is_some() { levels.len().max(1) } else { 2 };
-        let cache = levels.get(level - 1).ok_or("the kernel does not list this machine's caches.")?.clone();
+        let cache = *levels.get(level - 1).ok_or("the kernel does not list this machine's caches.")?;
         let work = Chase::new(cache.size as usize / 16 * 15, PAUSE);
         Bench { request, counter, cache, work, record_bytes: 0 }
             .run(sampler, level)

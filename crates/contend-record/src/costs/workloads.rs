@@ -19,7 +19,7 @@ impl Mixed {
         for step in 0..1u32 << 17 {
             let entry = self.table[(state.wrapping_add(step) >> 3) as usize % self.table.len()];
             state = state.rotate_left(5) ^ entry;
-            if entry % 8 == 0 {
+            if entry.is_multiple_of(8) {
                 sum = black_box(sum.wrapping_mul(entry));
             }
         }
