@@ -91,7 +91,7 @@ impl Exhibit {
     pub(crate) fn new(evidence: &Evidence<'_>, loss: &Loss) -> Option<Box<Exhibit>> {
         let (sketch, clues, lost) = (evidence.tally.sketch.as_ref()?, &loss.clues, loss.by_thread.total());
         let waits = own_waits(evidence, sketch, loss);
-        let (period, amounts) = series(evidence, sketch, loss, &waits).amounts(evidence.tally.wall);
+        let (period, amounts) = over_time(evidence, sketch, loss, &waits);
         let (scale, total) = (ratio(lost, amounts.iter().sum()), clues.stacks.total());
         let mut paths: Profile = (clues.stacks.ranked().into_iter().take(MOST_PATHS))
             .map(|(stack, weight)| (flames::path(&evidence.sites.of(stack)), lost * ratio(weight, total)))
@@ -135,8 +135,13 @@ fn own_waits(evidence: &Evidence<'_>, sketch: &Sketch, loss: &Loss) -> Vec<usize
     if waited >= LEAST_WAITED * loss.by_thread.total() { kinds } else { Vec::new() }
 }
 
-/// When the time was lost: as the cause saw it, or else by its waits, or else by the samples in its code.
-fn series(evidence: &Evidence<'_>, sketch: &Sketch, loss: &Loss, waits: &[usize]) -> Series {
+/// When the time was lost, in proportion: by samples where it was lost running, and otherwise as it was timed.
+fn over_time(evidence: &Evidence<'_>, sketch: &Sketch, loss: &Loss, waits: &[usize]) -> (Nanos, Vec<f64>) {
+    let is_timed = !waits.is_empty() || loss.cause == Cause::Preemption;
+    let sampled = (!is_timed).then(|| sampled_shares(evidence, loss));
+    if let Some(sampled) = sampled.filter(|(_, shares)| shares.iter().any(|share| *share > 0.0)) {
+        return sampled;
+    }
     let mut series = loss.clues.series.clone();
     if series.is_empty() {
         for wait in sketch.waits.top(waits.iter().copied(), usize::MAX) {
@@ -144,16 +149,30 @@ fn series(evidence: &Evidence<'_>, sketch: &Sketch, loss: &Loss, waits: &[usize]
             series.add(wait.span.end, length, length.as_f64());
         }
     }
-    if series.is_empty() {
-        let is_victim = |tid: Tid| loss.by_thread.get(&tid) > 0.0;
-        for sample in evidence.tally.samples.kept.iter().filter(|sample| sample.has_company && is_victim(sample.tid)) {
-            let fits = loss.cause != Cause::Imbalance || evidence.spin(sample).is_some();
-            if fits && is_its_stack(evidence, loss, sample.stack) {
-                series.add(sample.time, Nanos(sample.weight as u64), sample.weight);
-            }
+    series.amounts(evidence.tally.wall)
+}
+
+/// Samples come in bursts, so their number says nothing. What counts is the share of the victims' samples that are in
+/// the loss's code, and a period without any takes the nearest one's.
+fn sampled_shares(evidence: &Evidence<'_>, loss: &Loss) -> (Nanos, Vec<f64>) {
+    let (tally, [mut lost, mut sampled, mut alive]) = (evidence.tally, <[Series; 3]>::default());
+    let is_victim = |tid: &Tid| loss.by_thread.get(tid) > 0.0;
+    for sample in tally.samples.kept.iter().filter(|sample| is_victim(&sample.tid)) {
+        sampled.add(sample.time, Nanos::ZERO, sample.weight);
+        let fits = loss.cause != Cause::Imbalance || evidence.spin(sample).is_some();
+        if fits && sample.has_company && is_its_stack(evidence, loss, sample.stack) {
+            lost.add(sample.time, Nanos::ZERO, sample.weight);
         }
     }
-    series
+    for (_, thread) in tally.schedule.threads.iter().filter(|(tid, _)| is_victim(tid)) {
+        alive.add(thread.life.end, thread.life.end - thread.life.start, thread.lifetime());
+    }
+    let [(period, lost), (_, sampled), (_, alive)] = [lost, sampled, alive].map(|series| series.amounts(tally.wall));
+    let seen: Vec<_> = lost.iter().zip(&sampled).enumerate().filter(|(_, (_, all))| **all > 0.0).collect();
+    let share = |index: usize| {
+        seen.iter().min_by_key(|(other, _)| other.abs_diff(index)).map_or(0.0, |(_, (lost, all))| ratio(**lost, **all))
+    };
+    (period, alive.iter().enumerate().map(|(index, time)| time * share(index)).collect())
 }
 
 /// Single waits, polls or absences from a CPU, where the loss is made of those.

@@ -1,7 +1,7 @@
 //! What a page draws agrees with the report, and stays exact where it matters.
 
 use contend_analysis::{Analysis, Report};
-use contend_trace::{Class, Item};
+use contend_trace::{Access, Class, Item, RuntimeAddr};
 use serde_json::Value;
 
 use crate::nonsense;
@@ -72,6 +72,26 @@ fn a_summary_keeps_the_totals_and_is_exact_around_the_worst_wait() {
     let behind = illustration.dependences.iter().find(|one| one.waiter == "worker (3)" && !one.is_idle).unwrap();
     assert_eq!(behind.holder.as_deref(), Some("worker (2)"));
     assert_near(behind.time_ns / 1e9, 0.5, 0.001);
+}
+
+#[test]
+fn a_loss_that_is_sampled_in_bursts_is_drawn_as_steady_and_ends_with_its_phase() {
+    let mut script = Script::on_cpus(2);
+    script.team(&[SECOND; 2]);
+    for tid in [2, 3] {
+        let (location, address) = (script.location("count"), RuntimeAddr(0x2000 + 8 * u64::from(tid)));
+        let access = Access { location, address, size: 8, writes: true, atomic: true, stalled: true };
+        script.on_cpu(tid, tid - 2, 0..SECOND, false);
+        for (round, span) in rounds(0..SECOND, 100 * MS) {
+            let (stack, accesses) = if round < 7 { ("count", &[access][..]) } else { ("rest", &[][..]) };
+            script.samples(tid, span.start..span.start + 50 * MS, stack, None, accesses);
+        }
+    }
+    let report = illustrated(script.items());
+    let exhibit = report.findings[0].exhibit.as_ref().unwrap();
+    let period = |milliseconds: u64| (milliseconds * 1_000_000 / exhibit.period) as usize;
+    assert!(exhibit.losses[..period(650)].iter().all(|lost| *lost > 0 && lost.abs_diff(exhibit.losses[0]) < 10));
+    assert!(exhibit.losses[period(720)..].iter().all(|lost| *lost == 0));
 }
 
 #[test]
