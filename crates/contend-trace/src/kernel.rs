@@ -52,8 +52,8 @@ pub enum Event {
     Uninterruptible,
     /// A negative result is an `errno`.
     SystemCall { name: NameId, result: i64, length: Nanos },
-    /// A major fault had to wait for its page to be read.
-    Fault { address: RuntimeAddr, is_major: bool, length: Nanos },
+    /// A major fault had to wait for its page to be read. `is_agents` says that it was Contend's code that faulted.
+    Fault { address: RuntimeAddr, is_major: bool, is_agents: bool, length: Nanos },
     /// A handler ran in the thread's time. A hard interrupt may lie inside a soft one.
     Interrupt { name: NameId, length: Nanos },
     /// The thread handed a transfer to a block device, which is given by its major and minor number.

@@ -13,6 +13,8 @@ pub struct Header {
     pub duration: Nanos,
     /// Of probes, samples and the kernel's records inside it. It comes out of the work.
     pub overhead: Nanos,
+    /// How much more the samples may have cost than is usual, in nanoseconds.
+    pub doubt: u32,
     pub kind: u32,
     /// The thread that ended it.
     pub tid: Tid,
@@ -39,6 +41,13 @@ impl Request<'_> {
         parts[Part::Observer] += self.header.overhead.min(running);
         parts[Part::Work] = running - self.header.overhead;
         parts
+    }
+
+    /// Whether it would surely have taken longer than `limit` unobserved.
+    pub fn exceeds(&self, limit: Option<Nanos>) -> bool {
+        limit.is_some_and(|limit| {
+            self.header.duration > limit && self.latency() > limit + Nanos(self.header.doubt.into())
+        })
     }
 
     /// What it would have taken unobserved.
@@ -105,7 +114,7 @@ impl Book {
 
 /// A request with its timeline.
 pub struct Story {
-    pub latency: Nanos,
+    latency: Nanos,
     pub pieces: Vec<Piece>,
     book: Book,
 }

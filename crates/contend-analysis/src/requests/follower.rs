@@ -19,6 +19,9 @@ const MOST_DEPTH: usize = 1 << 20;
 /// Further names share the last kind.
 const MOST_KINDS: usize = 1000;
 
+/// One sample can cost a virtual machine this many times its mean more. Over many, that evens out.
+const SAMPLE_DOUBT: u64 = 3;
+
 /// What calls nest in: a task, or else a thread.
 type Carrier = Result<TaskId, Tid>;
 
@@ -119,6 +122,7 @@ impl Follower {
             _ => what.running_sample().into_iter().for_each(|sample| {
                 self.desk.for_each_on(tid, |open| {
                     open.header.overhead += self.costs.sample;
+                    open.header.doubt = u32::try_from(self.costs.sample.times(SAMPLE_DOUBT).0).unwrap_or(u32::MAX);
                     open.samples =
                         (open.samples.0.saturating_add(1), open.samples.1.saturating_add(sample.spin.is_some().into()));
                     open.glimpse(Code::Sampled(sample.stack), sample.period);

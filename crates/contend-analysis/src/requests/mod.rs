@@ -129,10 +129,11 @@ impl Requests {
         }
         let (limits, mut slow) = ((0..kinds).map(|kind| self.limit(kind)).collect::<Vec<_>>(), Vec::new());
         for (index, request) in book.iter().enumerate() {
-            let (parts, kind) = (request.parts(), request.header.kind);
-            if limits[kind as usize].is_some_and(|limit| request.header.duration - parts[Part::Observer] > limit) {
+            let kind = request.header.kind;
+            if request.exceeds(limits[kind as usize]) {
                 slow.push(index);
             } else if !request.header.met_hold {
+                let parts = request.parts();
                 self.both(kind).for_each(|contrast| contrast.typical.add(&request, &parts));
             }
         }
@@ -176,7 +177,7 @@ impl Requests {
         let describer = self.describer();
         let detail = |story: &book::Story| {
             let (request, kind) = (story.request(), story.request().header.kind as usize);
-            let is_slow = self.limit(kind).is_some_and(|limit| story.latency > limit);
+            let is_slow = request.exceeds(self.limit(kind));
             let cause = self.whole[kind].excess_of(&request.parts()).largest().filter(|_| is_slow);
             describer.detail(story, &self.follower.names[kind], cause)
         };

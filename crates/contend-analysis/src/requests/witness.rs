@@ -77,7 +77,7 @@ impl Witness {
             What::Kernel(kernel::Event::Coverage { topic: Topic::Faults, on }) => {
                 return self.faults_timed_since = on.then_some(time);
             }
-            What::Kernel(kernel::Event::Fault { is_major: false, length, .. }) => {
+            What::Kernel(kernel::Event::Fault { is_major: false, is_agents: false, length, .. }) => {
                 return self.fault_length =
                     Some(Nanos((self.fault_length.unwrap_or(length).times(63) + length).0 / 64));
             }
@@ -166,7 +166,9 @@ impl Witness {
                 let awaits_disk = log.last_transfer > time - SOON;
                 log.blockage = Some((if awaits_disk { Part::Disk } else { Part::Unknown }, Culprit::Nobody));
             }
-            kernel::Event::Fault { length, .. } => log.add(time - length..time, Layer::Fault, FAULTS),
+            kernel::Event::Fault { length, is_agents, .. } => {
+                log.add(time - length..time, Layer::Fault, if is_agents { OBSERVER } else { FAULTS })
+            }
             kernel::Event::Faults { count } => {
                 let previous = std::mem::replace(&mut log.last_fault_count, time);
                 let start = previous.max(time - self.fault_length.unwrap_or(USUAL_FAULT).times(count.into()));

@@ -87,7 +87,12 @@ fn a_system_call_explains_a_sleep_that_no_hook_saw() {
 #[test]
 fn an_interrupt_inside_a_fault_is_counted_once() {
     let (mut script, name) = named("eth0");
-    let fault = kernel::Event::Fault { address: RuntimeAddr(0), is_major: false, length: Nanos::micros(1000) };
+    let fault = kernel::Event::Fault {
+        address: RuntimeAddr(0),
+        is_major: false,
+        is_agents: false,
+        length: Nanos::micros(1000),
+    };
     script.after(900, SERVER, What::Kernel(kernel::Event::Interrupt { name, length: Nanos::micros(700) }));
     script.after(150, SERVER, What::Kernel(fault));
     script.expect(50, Some(Interrupt), Some("eth0"), &[(Work, 100), (Paging, 300), (Interrupt, 700)]);
@@ -106,6 +111,20 @@ fn time_without_switch_records_is_unknown_and_not_work() {
     script.after(50, Tid(0), What::Switches { on: false }).after(900, Tid(0), What::Switches { on: true });
     let document = script.step(50, SERVER, 99, RequestStep::End).finish();
     assert_eq!(document.worst[0].row.cause, Some(Unknown));
+}
+
+#[test]
+fn a_sample_makes_no_request_slow() {
+    use sampling::{Cost, Fact, Observation::ClockSample};
+    let mut script = Script::begun();
+    script.define(Definition::Sampling(Fact::Cost(Cost {
+        observation: ClockSample,
+        nanoseconds: 1e5,
+        is_measured: true,
+    })));
+    let sample =
+        Sample { stack: StackId(0), period: Nanos::millis(1), spin: None, is_roaming: false, accesses: Vec::new() };
+    script.after(300, SERVER, What::Sample(Box::new(sample))).expect(150, None, None, &[(Work, 350), (Observer, 100)]);
 }
 
 #[test]

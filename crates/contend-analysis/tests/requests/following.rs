@@ -119,7 +119,12 @@ fn whatever_the_events_the_parts_and_the_timeline_add_up() {
                 31 => wait(random.choice([Class::Mutex, Class::Sync]).unwrap(), id, random.u64(..500)),
                 32 => What::Hold { length },
                 33 => What::Observer { cpu, length },
-                34 => What::Kernel(kernel::Event::Fault { address: RuntimeAddr(0), is_major: false, length }),
+                34 => What::Kernel(kernel::Event::Fault {
+                    address: RuntimeAddr(0),
+                    is_major: false,
+                    is_agents: false,
+                    length,
+                }),
                 35 => What::Kernel(kernel::Event::Faults { count: random.u32(..) }),
                 36 => What::Switches { on: random.bool() },
                 37 => What::Start { pid: Pid(10), parent: None },

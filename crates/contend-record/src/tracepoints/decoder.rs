@@ -136,7 +136,9 @@ impl Decoder {
             }
             Hook::FaultEnd { is_major } => {
                 let (start, address) = self.begun.remove(&(tid, false))?;
-                Event::Fault { address: RuntimeAddr(address), is_major, length: time - start }
+                let (image, ip) = (scene.program.images.get(&scene.program.id_at(pid, time)?)?, hit.sample.ip?);
+                let is_agents = image.patches.is_ours(ip) || image.mapping(ip).is_some_and(|code| code.module.is_agent);
+                Event::Fault { address: RuntimeAddr(address), is_major, is_agents, length: time - start }
             }
             Hook::HardEnd | Hook::SoftEnd => {
                 let (start, name) = self.begun.remove(&(tid, matches!(hook, Hook::SoftEnd)))?;

@@ -42,7 +42,9 @@ pub fn faults() -> Vec<(Hook, Attributes)> {
         (Hook::FaultEnd { is_major: false }, sys::PERF_COUNT_SW_PAGE_FAULTS_MIN),
         (Hook::FaultEnd { is_major: true }, sys::PERF_COUNT_SW_PAGE_FAULTS_MAJ),
     ]
-    .map(|(hook, count)| (hook, every_hit(sys::PERF_TYPE_SOFTWARE, count.into(), sys::PERF_SAMPLE_ADDR)))
+    .map(|(hook, count)| {
+        (hook, every_hit(sys::PERF_TYPE_SOFTWARE, count.into(), sys::PERF_SAMPLE_ADDR | sys::PERF_SAMPLE_IP))
+    })
     .into()
 }
 

@@ -128,8 +128,9 @@ impl Tracepoints {
         let rate = DEFAULT_BUDGET * scene.budget.scale() * SHARE[usize::from(scene.sink.wants_detail())];
         let hungry = self.sources.iter().filter(|source| !source.ration.is_full(rate)).count();
         let income = rate * elapsed.as_f64() / hungry.max(1) as f64;
+        let record = scene.budget.costs.of(Observation::KernelRecord) / scene.busy_cpus as f64;
         let closed = self.sources.extract_if(.., |source| {
-            let Round { cost: records, standing, .. } = source.take_costs(elapsed, activity, self.cpus);
+            let Round { cost: records, standing, .. } = source.take_costs(elapsed, activity, self.cpus, record);
             let cost = note_records(records, scene);
             let round = Round { income, cost, standing: cost * standing / records.max(1.0) };
             let verdict = if self.extent == Options::All { Verdict::On } else { source.ration.settle(round, rate) };

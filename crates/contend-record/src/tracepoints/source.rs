@@ -3,7 +3,7 @@
 use std::io;
 
 use contend_trace::kernel::{self, Topic};
-use contend_trace::{Nanos, Pid, Tid, What};
+use contend_trace::{Cpu, Nanos, Pid, Tid, What};
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
 
@@ -23,6 +23,10 @@ const SWITCH: f64 = 0.2;
 const SLOW_PATH: f64 = 0.12;
 /// A ring this full may have had no room for the next record.
 const FULL: f64 = 0.98;
+/// A full ring is taken to stand for no more than so many times its records, since a burst may have ended at once.
+const MOST_UNSEEN: f64 = 4.0;
+/// The least part of a flood's time that is taken to be the program's own, rather than the records'.
+const LEAST_OWN: f64 = 0.15;
 
 pub struct Source {
     pub topic: Topic,
@@ -35,10 +39,11 @@ pub struct Source {
     pins: Vec<Event>,
     decoder: Decoder,
     is_on: bool,
-    /// Records in a nanosecond, when last seen.
+    /// Hits in a nanosecond of the program's own time, when last seen.
     rate: f64,
-    /// Since the last settlement.
-    records: u64,
+    drained: Nanos,
+    /// Since the last settlement, with an estimate of those that found no room.
+    hits: f64,
 }
 
 impl Source {
@@ -68,7 +73,8 @@ impl Source {
             decoder: Decoder::default(),
             is_on: true,
             rate: 0.0,
-            records: 0,
+            drained: Nanos::ZERO,
+            hits: 0.0,
         })
     }
 
@@ -79,21 +85,16 @@ impl Source {
     /// Returns how full the fullest ring was, from 0 to 1.
     pub fn drain(&mut self, extent: Options, batch: &mut Batch, names: &mut Names, scene: &mut Scene) -> f64 {
         self.channel.drain(batch);
-        let (own, mut last_on) = (Pid(std::process::id()), FxHashMap::default());
+        let (own, mut by_cpu) = (Pid(std::process::id()), FxHashMap::<Cpu, (u64, Nanos)>::default());
         for (cpu, record) in batch.records() {
             let time = scene.clock.of_kernel(record.time);
             match record.body {
                 Body::Sample(sample) => {
                     let Some(&hook) = sample.id.and_then(|id| self.hooks.get(&id)) else { continue };
-                    self.records += 1;
-                    last_on.insert(cpu, time);
-                    self.decoder.take(
-                        hook,
-                        &Hit { time, cpu, pid: record.pid, tid: record.tid, sample },
-                        own,
-                        names,
-                        scene,
-                    );
+                    let (count, last) = by_cpu.entry(cpu).or_default();
+                    (*count, *last) = (*count + 1, time);
+                    let hit = Hit { time, cpu, pid: record.pid, tid: record.tid, sample };
+                    self.decoder.take(hook, &hit, own, names, scene);
                 }
                 Body::Lost(count) if extent == Options::All => {
                     scene.sink.event(time, Tid(0), What::Lost { source: contend_trace::Source::Samples, count });
@@ -101,20 +102,28 @@ impl Source {
                 _ => {}
             }
         }
+        let (now, counts) = (scene.clock.now(), by_cpu.values().map(|(count, _)| *count));
+        let (start, most) = (std::mem::replace(&mut self.drained, now), counts.clone().max().unwrap_or(0));
+        let mut hits = counts.sum::<u64>() as f64;
         // A ring tells of its loss only once it has room and another record, which may be much later.
-        if let Some(whole_until) = last_on.into_values().min().filter(|_| batch.fullness > FULL) {
+        let full = by_cpu.values().filter(|(count, _)| batch.fullness > FULL && *count > most / 2);
+        if let Some(whole_until) = full.map(|(_, last)| *last).min() {
+            hits *= ((now - start).as_f64() / (whole_until - start).as_f64()).clamp(1.0, MOST_UNSEEN);
             self.decoder.lose_track();
             self.announce(whole_until, false, &mut scene.sink);
-            self.announce(scene.clock.now(), self.is_on, &mut scene.sink);
+            self.announce(now, self.is_on, &mut scene.sink);
         }
+        self.hits += hits;
         self.decoder.tidy(scene);
         batch.fullness
     }
 
-    /// What the time since the last call has cost, in records.
-    pub fn take_costs(&mut self, elapsed: Nanos, activity: Activity, cpus: usize) -> Round {
-        let records = std::mem::take(&mut self.records) as f64;
-        self.rate = if self.is_on { records / elapsed.as_f64().max(1.0) } else { self.rate };
+    /// What the time since the last call has cost, in records. One of those takes `record` nanoseconds.
+    pub fn take_costs(&mut self, elapsed: Nanos, activity: Activity, cpus: usize, record: f64) -> Round {
+        let records = std::mem::take(&mut self.hits);
+        if self.is_on {
+            self.rate = records / (elapsed.as_f64() - records * record).max(elapsed.as_f64() * LEAST_OWN).max(1.0);
+        }
         let slow_paths = if self.topic == Topic::SystemCalls { self.rate * elapsed.as_f64() } else { 0.0 };
         let standing = slow_paths * SLOW_PATH + activity.starts as f64 * (self.kinds * cpus) as f64 * COPY;
         let switches = if self.is_on { activity.switches as f64 * self.kinds as f64 * SWITCH } else { 0.0 };
