@@ -39,28 +39,13 @@ impl Outlets {
     }
 }
 
-/// What the program has done so far that makes every open perf event cost something.
-#[derive(Clone, Copy, Default)]
-pub struct Activity {
-    pub switches: u64,
-    pub starts: u64,
-}
-
-impl std::ops::Sub for Activity {
-    type Output = Activity;
-
-    fn sub(self, earlier: Activity) -> Activity {
-        Activity { switches: self.switches - earlier.switches, starts: self.starts - earlier.starts }
-    }
-}
-
 #[derive(Default)]
 pub struct Sink {
     outlets: Outlets,
     watermark: Nanos,
     wall: Nanos,
     wants_detail: bool,
-    pub activity: Activity,
+    pub threads_started: u64,
     location_ids: FxHashMap<(Option<ModuleId>, u64), LocationId>,
     /// By id.
     pub locations: Vec<Location>,
@@ -91,8 +76,7 @@ impl Sink {
 
     pub fn event(&mut self, time: Nanos, tid: Tid, what: What) {
         match &what {
-            What::SwitchIn { .. } => self.activity.switches += 1,
-            What::Start { .. } => self.activity.starts += 1,
+            What::Start { .. } => self.threads_started += 1,
             What::Mark(Mark::Snapshot) => self.outlets.flight().into_iter().for_each(|flight| flight.ask(time)),
             _ => {}
         }

@@ -164,7 +164,6 @@ pub struct Step {
 }
 
 /// The requests that ended in one interval of a stream.
-#[derive(Serialize)]
 pub struct Interval {
     pub start_ns: u64,
     pub end_ns: u64,

@@ -5,9 +5,8 @@ use contend_trace::{BlockId, CallStep, Event, LabelId, Mark, Nanos, RequestStep,
 use rustc_hash::FxHashMap;
 
 use super::desk::{Desk, Slot};
-use super::layers::Layer;
 use super::open::Place;
-use super::part::{Code, UNKNOWN};
+use super::part::Code;
 use crate::catalog::Catalog;
 use crate::query::Pattern;
 use crate::site::Sites;
@@ -108,7 +107,7 @@ impl Follower {
             }
             What::Switches { on: true } | What::Lost { source: Source::Switches, .. } => {
                 let busy = self.desk.workers.values_mut().filter(|worker| !worker.requests.is_empty());
-                busy.for_each(|worker| worker.log.add(Nanos::ZERO..time, Layer::Untracked, UNKNOWN));
+                busy.for_each(|worker| worker.log.lose_track(time));
             }
             What::Observer { cpu, length } => self.desk.acquit_others(cpu, length, time),
             What::Hold { length } => {

@@ -108,6 +108,9 @@ impl Requests {
             let interval = Interval { start_ns: start.0, end_ns: end.0, kinds: self.kinds(&self.recent) };
             self.interval_start = end;
             self.recent.clear();
+            if self.catalog.data.len() > MOST_KEPT {
+                self.catalog.data.clear();
+            }
             interval
         })
     }
@@ -191,6 +194,10 @@ impl Requests {
             !["Solo windows", "Source lines", "Interference"].iter().any(|start| line.starts_with(start))
         };
         let mut missing: Vec<_> = catalog.missing.iter().filter(matters).cloned().collect();
+        // A name that was tried as a function may have turned out to be a marker's.
+        if let Some(of) = self.options.of.as_ref().filter(|_| !self.follower.names.is_empty()) {
+            missing.retain(|line| !line.starts_with(&format!("Calls of '{}'", of.text)));
+        }
         if self.lost > 0 {
             missing.push(format!(
                 "{} events: buffers were full, so some causes may be wrong. Give the recorder a free CPU.",

@@ -8,7 +8,7 @@ use contend_trace::{Blockage, Class, Cpu, Event, FileId, FileKind, Nanos, Pid, S
 use rustc_hash::FxHashMap;
 
 use super::layers::{Layer, Stroke};
-use super::part::{Blame, Culprit, OBSERVER, Part};
+use super::part::{Blame, Culprit, OBSERVER, Part, UNKNOWN};
 use crate::catalog::Catalog;
 use crate::timeline::{Change, State, Timeline};
 
@@ -36,6 +36,14 @@ pub struct Log {
 impl Log {
     pub fn add(&mut self, span: Range<Nanos>, layer: Layer, blame: Blame) {
         self.strokes.push(Stroke { span, layer, blame });
+    }
+
+    /// Switches before `time` may have been missed.
+    pub fn lose_track(&mut self, time: Nanos) {
+        match self.strokes.last_mut().filter(|last| last.layer == Layer::Untracked) {
+            Some(last) => last.span.end = time,
+            None => self.add(Nanos::ZERO..time, Layer::Untracked, UNKNOWN),
+        }
     }
 
     /// The thread has no request left.
@@ -182,7 +190,12 @@ impl Witness {
                     Some(part) => log.add(time - length..time, Layer::SystemCall, (part, Culprit::Kernel(name))),
                     // Any other call is work while it runs, and gives its name to the sleeps inside it.
                     None => {
-                        let inside = log.strokes.iter_mut().rev().take_while(|stroke| stroke.span.end > time - length);
+                        let inside = log
+                            .strokes
+                            .iter_mut()
+                            .rev()
+                            .take(REMEMBERED_SLICES)
+                            .take_while(|stroke| stroke.span.end > time - length);
                         let sleeps =
                             inside.filter(|stroke| stroke.layer == Layer::Blocked && stroke.blame.1 == Culprit::Nobody);
                         sleeps.for_each(|sleep| sleep.blame.1 = Culprit::Kernel(name));

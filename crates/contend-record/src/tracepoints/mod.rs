@@ -15,25 +15,23 @@ use std::process::{Command, Stdio};
 
 use contend_trace::Nanos;
 use contend_trace::kernel::Topic;
-use contend_trace::sampling::Observation;
-use rustix::io::{FdFlags, fcntl_setfd};
 
 use crate::host::topology;
-use crate::perf::{Batch, Event, Refusal, Scope};
+use crate::perf::{Batch, Refusal, Scope};
 use crate::scene::Scene;
-use crate::sink::{Activity, Sink};
+use crate::sink::Sink;
 use crate::{DEFAULT_BUDGET, pmu};
 use fault_count::FaultCount;
 use ration::{Round, Verdict};
 use source::Source;
 
-/// Most useful first, each with its name and the pages of its rings.
-const TOPICS: [(Topic, &str, usize); 5] = [
-    (Topic::Faults, "page faults", 64),
-    (Topic::WakeUps, "wake-ups", 64),
-    (Topic::BlockIo, "block I/O", 8),
-    (Topic::SystemCalls, "system calls", 64),
-    (Topic::Interrupts, "interrupts", 16),
+/// Most useful first, each with its name, the pages of its rings, and its weight when the budget is shared out.
+const TOPICS: [(Topic, &str, usize, f64); 5] = [
+    (Topic::Faults, "page faults", 64, 2.0),
+    (Topic::WakeUps, "wake-ups", 64, 4.0),
+    (Topic::BlockIo, "block I/O", 8, 1.0),
+    (Topic::SystemCalls, "system calls", 64, 2.0),
+    (Topic::Interrupts, "interrupts", 16, 2.0),
 ];
 /// How much larger the rings are when nothing may be missed.
 const ROOM_FOR_ALL: usize = 16;
@@ -62,8 +60,8 @@ pub(crate) struct Tracepoints {
     batch: Batch,
     names: decoder::Names,
     cpus: usize,
-    /// The time and the program's activity at the last settlement.
-    settled: (Nanos, Activity),
+    /// The time and the count of threads started at the last settlement.
+    settled: (Nanos, u64),
 }
 
 impl Tracepoints {
@@ -78,7 +76,7 @@ impl Tracepoints {
         let threads = if let Scope::Threads(tids) = scope { tids.len().max(1) } else { 1 };
         let mut room = if extent == Options::All { usize::MAX } else { MOST_COPIES.min(MOST_DESCRIPTORS / threads) };
         let (tracefs, mut lacks) = (pmu::Catalog::host().tracefs(), Vec::<(String, Vec<&str>)>::new());
-        for (topic, name, pages) in TOPICS {
+        for (topic, name, pages, weight) in TOPICS {
             let mut open = || {
                 let hooks = match &tracefs {
                     _ if topic == Topic::Faults => hooks::faults(),
@@ -90,7 +88,7 @@ impl Tracepoints {
                     .checked_sub(hooks.len() * level.cpus)
                     .ok_or("with so many CPUs or threads, that is too dear. Ask for it with --kernel all.")?;
                 let pages = if extent == Options::All { pages * ROOM_FOR_ALL } else { pages };
-                Source::open(topic, &hooks, scope, pages).map_err(|error| match error.kind() {
+                Source::open(topic, weight, &hooks, scope, pages).map_err(|error| match error.kind() {
                     std::io::ErrorKind::PermissionDenied => NO_PRIVILEGE.to_owned(),
                     _ => Refusal(error).reason(),
                 })
@@ -116,46 +114,42 @@ impl Tracepoints {
         let fullness =
             self.sources.iter_mut().map(|source| source.drain(self.extent, &mut self.batch, &mut self.names, scene));
         let fullness = fullness.fold(0.0, f64::max);
-        self.fault_count.iter_mut().for_each(|count| count.drain(&mut self.batch, scene));
+        let fullness = self.fault_count.as_mut().map_or(0.0, |count| count.drain(&mut self.batch, scene)).max(fullness);
         self.settle(scene);
         fullness
     }
 
-    /// Enters each topic's cost, and switches it as its ration allows. What one leaves unspent goes to the others.
+    /// Enters each topic's cost, and switches it as its ration allows.
     fn settle(&mut self, scene: &mut Scene) {
-        let (then, before) = std::mem::replace(&mut self.settled, (scene.now, scene.sink.activity));
-        let (elapsed, activity) = (scene.now - then, scene.sink.activity - before);
+        let (then, started) = std::mem::replace(&mut self.settled, (scene.now, scene.sink.threads_started));
+        let (elapsed, copies) = ((scene.now - then).as_f64(), (self.settled.1 - started) as f64 * self.cpus as f64);
         let rate = DEFAULT_BUDGET * scene.budget.scale() * SHARE[usize::from(scene.sink.wants_detail())];
-        let hungry = self.sources.iter().filter(|source| !source.ration.is_full(rate)).count();
-        let income = rate * elapsed.as_f64() / hungry.max(1) as f64;
-        let record = scene.budget.costs.of(Observation::KernelRecord) / scene.busy_cpus as f64;
+        let rounds: Vec<_> =
+            self.sources.iter_mut().map(|source| source.take_costs(elapsed, copies, &mut scene.budget)).collect();
+        if self.extent == Options::All {
+            return;
+        }
+        let claim = |(source, round): (&Source, &Round)| (source.ration.need(*round, rate), source.weight);
+        let claims: Vec<_> = self.sources.iter().zip(&rounds).map(claim).collect();
+        let mut accounts = rounds.into_iter().zip(ration::share_out(rate * elapsed, &claims));
         let closed = self.sources.extract_if(.., |source| {
-            let Round { cost: records, standing, .. } = source.take_costs(elapsed, activity, self.cpus, record);
-            let cost = note_records(records, scene);
-            let round = Round { income, cost, standing: cost * standing / records.max(1.0) };
-            let verdict = if self.extent == Options::All { Verdict::On } else { source.ration.settle(round, rate) };
-            source.switch(verdict == Verdict::On, scene);
-            verdict == Verdict::Closed
+            let verdict = accounts.next().map(|(round, income)| source.ration.settle(round, income, rate));
+            source.switch(verdict == Some(Verdict::On), scene);
+            verdict == Some(Verdict::Closed)
         });
-        let pins: Vec<_> = closed.flat_map(Source::into_pins).collect();
-        if !pins.is_empty() {
-            _ = std::thread::Builder::new().spawn(move || drop(pins));
+        let last_events: Vec<_> = closed.flat_map(Source::retire).collect();
+        if !last_events.is_empty() {
+            _ = std::thread::Builder::new().spawn(move || drop(last_events));
         }
     }
-}
-
-/// Returns what so many records have added to the run.
-fn note_records(records: f64, scene: &mut Scene) -> f64 {
-    let lost = records * scene.budget.costs.of(Observation::KernelRecord);
-    scene.budget.note_time(Observation::KernelRecord, 0, lost)
 }
 
 impl Drop for Tracepoints {
     /// The kernel takes tens of milliseconds to retire each tracepoint, and makes whoever opens one meanwhile wait. So
     /// the last events go to a process that holds them for a second: neither this run nor the next is delayed.
     fn drop(&mut self) {
-        let pins: Vec<Event> = self.sources.drain(..).flat_map(Source::into_pins).collect();
-        if !pins.is_empty() && pins.iter().all(|pin| fcntl_setfd(&pin.0, FdFlags::empty()).is_ok()) {
+        let last_events: Vec<_> = self.sources.drain(..).flat_map(Source::retire).collect();
+        if !last_events.is_empty() {
             let mut keeper = Command::new("/bin/sleep");
             keeper.arg("1").env_clear().current_dir("/").process_group(0);
             _ = keeper.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();

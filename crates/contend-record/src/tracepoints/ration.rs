@@ -19,7 +19,6 @@ pub enum Verdict {
 /// One round's figures, in nanoseconds added to the run.
 #[derive(Clone, Copy, Default)]
 pub struct Round {
-    pub income: f64,
     pub cost: f64,
     /// The part of `cost` that switching off would not save. While the topic is off, this is an estimate.
     pub standing: f64,
@@ -34,12 +33,12 @@ pub struct Ration {
 }
 
 impl Ration {
-    /// `rate` is the most that a topic can earn in a nanosecond.
-    pub fn is_full(&self, rate: f64) -> bool {
-        self.balance >= rate * HORIZON * (1.0 - OPENING)
+    /// The most income that it has use for. `rate` is what all topics together earn in a nanosecond.
+    pub fn need(&self, round: Round, rate: f64) -> f64 {
+        rate * HORIZON * (1.0 - OPENING) - self.balance + round.cost
     }
 
-    pub fn settle(&mut self, Round { income, cost, standing }: Round, rate: f64) -> Verdict {
+    pub fn settle(&mut self, Round { cost, standing }: Round, income: f64, rate: f64) -> Verdict {
         let most = rate * HORIZON;
         self.balance = (self.balance + income - cost).min(most * (1.0 - OPENING));
         self.drag = (self.drag + standing - income).max(0.0);
@@ -51,6 +50,18 @@ impl Ration {
         self.is_off = self.balance < if self.is_off { 0.0 } else { -most * OPENING };
         if self.is_off { Verdict::Off } else { Verdict::On }
     }
+}
+
+/// Shares income by weight among claims of a need and a weight. What one has no need of goes to the others.
+pub fn share_out(mut income: f64, claims: &[(f64, f64)]) -> Vec<f64> {
+    let mut order: Vec<_> = claims.iter().enumerate().collect();
+    order.sort_by(|(_, a), (_, b)| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
+    let (mut weights, mut shares) = (claims.iter().map(|(_, weight)| weight).sum::<f64>(), vec![0.0; claims.len()]);
+    for (index, &(need, weight)) in order {
+        shares[index] = need.min(income * weight / weights).max(0.0);
+        (income, weights) = (income - shares[index], weights - weight);
+    }
+    shares
 }
 
 #[cfg(test)]
@@ -70,10 +81,14 @@ mod tests {
                 Verdict::Closed => break,
             };
             (spent, on) = (spent + cost, on + f64::from(verdict == Verdict::On));
-            verdict =
-                ration.settle(Round { income: RATE * ROUND, cost: cost * ROUND, standing: standing * ROUND }, RATE);
+            verdict = ration.settle(Round { cost: cost * ROUND, standing: standing * ROUND }, RATE * ROUND, RATE);
         }
         (spent / 1e4, on / 1e4, verdict)
+    }
+
+    #[test]
+    fn what_one_leaves_goes_to_the_others_by_weight() {
+        assert_eq!(share_out(10.0, &[(99.0, 1.0), (1.0, 4.0), (99.0, 2.0)]), [3.0, 1.0, 6.0]);
     }
 
     #[test]

@@ -1,26 +1,32 @@
 //! One topic's events, rings and cost.
 
 use std::io;
+use std::os::fd::OwnedFd;
 
 use contend_trace::kernel::{self, Topic};
+use contend_trace::sampling::Observation;
 use contend_trace::{Cpu, Nanos, Pid, Tid, What};
-use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
 
 use super::Options;
 use super::decoder::{Decoder, Hit, Names};
 use super::hooks::Hook;
 use super::ration::{Ration, Round};
+use crate::budget::Budget;
 use crate::perf::record::Body;
-use crate::perf::{self, Attributes, Batch, Channel, Event, Scope};
+use crate::perf::{Attributes, Batch, Channel, Scope};
 use crate::scene::Scene;
-use crate::sink::{Activity, Sink};
+use crate::sink::Sink;
 
-/// Other costs, as measured against that of a record: one event's copy for a new thread, one event's part in a context
-/// switch, and the slower path that a system call takes for each of its two tracepoints, even while they are off.
+// Other costs, as measured against that of a record.
+/// One event's copy for a new thread.
 const COPY: f64 = 4.0;
-const SWITCH: f64 = 0.2;
-const SLOW_PATH: f64 = 0.12;
+/// One event's part in a switch to or from something other than the program, while it is off and while it is on.
+const SWITCH: [f64; 2] = [0.04, 0.22];
+/// Tracepoints send the kernel down slower paths even while they are off: at each end of a system call, and at each
+/// switch in or out.
+const SLOW_CALL: f64 = 0.12;
+const SLOW_SWITCH: f64 = 0.3;
 /// A ring this full may have had no room for the next record.
 const FULL: f64 = 0.98;
 /// A full ring is taken to stand for no more than so many times its records, since a burst may have ended at once.
@@ -30,13 +36,12 @@ const LEAST_OWN: f64 = 0.15;
 
 pub struct Source {
     pub topic: Topic,
+    pub weight: f64,
     pub ration: Ration,
     channel: Channel,
     /// By the id of each copy.
     hooks: FxHashMap<u64, Hook>,
     kinds: usize,
-    /// One idle event for each tracepoint. Only closing a tracepoint's last event is slow.
-    pins: Vec<Event>,
     decoder: Decoder,
     is_on: bool,
     /// Hits in a nanosecond of the program's own time, when last seen.
@@ -48,13 +53,13 @@ pub struct Source {
 
 impl Source {
     /// It is on from the start.
-    pub fn open(topic: Topic, hooks: &[(Hook, Attributes)], scope: Scope<'_>, pages: usize) -> io::Result<Source> {
-        let tracepoints = hooks.iter().filter(|(_, attributes)| attributes.type_ == sys::PERF_TYPE_TRACEPOINT);
-        let pin = |(_, attributes): &(_, Attributes)| {
-            let mut idle = perf::attributes(attributes.type_, attributes.config);
-            idle.set_disabled(1);
-            Event::open(&idle, Some(Tid(0)), None, None)
-        };
+    pub fn open(
+        topic: Topic,
+        weight: f64,
+        hooks: &[(Hook, Attributes)],
+        scope: Scope<'_>,
+        pages: usize,
+    ) -> io::Result<Source> {
         let channel = Channel::open(&hooks.iter().map(|(_, each)| (*each).into()).collect::<Vec<_>>(), scope, pages)?;
         if channel.threads_missed > 0 {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
@@ -65,11 +70,11 @@ impl Source {
             .flat_map(|(index, (hook, _))| channel.events(index).map(|event| Ok((event.id()?, *hook))));
         Ok(Source {
             topic,
+            weight,
             ration: Ration::default(),
             hooks: copies.collect::<io::Result<_>>()?,
             channel,
             kinds: hooks.len(),
-            pins: tracepoints.map(pin).collect::<io::Result<_>>()?,
             decoder: Decoder::default(),
             is_on: true,
             rate: 0.0,
@@ -118,16 +123,24 @@ impl Source {
         batch.fullness
     }
 
-    /// What the time since the last call has cost, in records. One of those takes `record` nanoseconds.
-    pub fn take_costs(&mut self, elapsed: Nanos, activity: Activity, cpus: usize, record: f64) -> Round {
-        let records = std::mem::take(&mut self.hits);
+    /// Enters the cost of the time since the last call, in which `copies` of each event were made.
+    pub fn take_costs(&mut self, elapsed: f64, copies: f64, budget: &mut Budget) -> Round {
+        let (hits, kinds, load) = (std::mem::take(&mut self.hits), self.kinds as f64, budget.load);
+        let record = budget.costs.of(Observation::KernelRecord);
         if self.is_on {
-            self.rate = records / (elapsed.as_f64() - records * record).max(elapsed.as_f64() * LEAST_OWN).max(1.0);
+            self.rate = hits / (elapsed - hits * record / load.parallelism).max(elapsed * LEAST_OWN).max(1.0);
         }
-        let slow_paths = if self.topic == Topic::SystemCalls { self.rate * elapsed.as_f64() } else { 0.0 };
-        let standing = slow_paths * SLOW_PATH + activity.starts as f64 * (self.kinds * cpus) as f64 * COPY;
-        let switches = if self.is_on { activity.switches as f64 * self.kinds as f64 * SWITCH } else { 0.0 };
-        Round { income: 0.0, cost: records + switches + standing, standing }
+        let [switches, outside] =
+            [load.switches, load.outside_switches].map(|rate| rate * load.parallelism * elapsed / 1e9);
+        let slow_paths = match self.topic {
+            Topic::SystemCalls => self.rate * elapsed * SLOW_CALL,
+            Topic::WakeUps => switches * SLOW_SWITCH,
+            _ => 0.0,
+        };
+        let cost = |is_on: bool| slow_paths + kinds * (copies * COPY + outside * SWITCH[usize::from(is_on)]);
+        let (standing, all) = (cost(false), cost(self.is_on) + hits);
+        let cost = budget.note_time(Observation::KernelRecord, hits as u64, all * record);
+        Round { cost, standing: cost * standing / all.max(f64::MIN_POSITIVE) }
     }
 
     pub fn switch(&mut self, on: bool, scene: &mut Scene) {
@@ -143,8 +156,12 @@ impl Source {
         self.announce(if on { scene.clock.now() } else { before }, on, &mut scene.sink);
     }
 
-    /// Closes all but the pins, which is quick.
-    pub fn into_pins(self) -> Vec<Event> {
-        self.pins
+    /// Switches the events off, and gives one descriptor for each tracepoint, which outlives an exec.
+    pub fn retire(self) -> Vec<OwnedFd> {
+        (0..self.kinds).for_each(|index| self.channel.switch(index, false));
+        let firsts = (0..self.kinds)
+            .filter(|_| self.topic != Topic::Faults)
+            .filter_map(|index| self.channel.events(index).next());
+        firsts.filter_map(|event| rustix::io::dup(&event.0).ok()).collect()
     }
 }
