@@ -4,10 +4,12 @@
 //! events cost something even then: every new thread gets copies, and every system call takes a slower path. A topic that
 //! keeps losing more to that than it earns is closed for good.
 
-/// The most that a topic may save up or lose, as the income of this many nanoseconds.
+/// The most that a topic may save up, as the income of this many nanoseconds.
 const HORIZON: f64 = 1e9;
 /// What it starts with, and must have again before it goes back on, as a part of that.
-const OPENING: f64 = 0.25;
+const OPENING: f64 = 0.1;
+/// The part of it that a topic may lose while off before it is closed.
+const PATIENCE: f64 = 0.2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
@@ -42,9 +44,9 @@ impl Ration {
         let most = rate * HORIZON;
         self.balance = (self.balance + income - cost).min(most * (1.0 - OPENING));
         self.drag = (self.drag + standing - income).max(0.0);
-        if self.drag > most * OPENING {
+        if self.drag > most * PATIENCE {
             // The estimate may date from a burst, so the topic is on for one more round before it is given up.
-            self.drag = most * OPENING;
+            self.drag = most * PATIENCE;
             return if std::mem::take(&mut self.is_off) { Verdict::On } else { Verdict::Closed };
         }
         self.is_off = self.balance < if self.is_off { 0.0 } else { -most * OPENING };
