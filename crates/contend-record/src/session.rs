@@ -60,7 +60,6 @@ pub fn record(options: &Options) -> Result<Outcome, Error> {
             });
             let (child, counters, launcher) =
                 Counters::launch(&options.counting, &mut sink, program, arguments, invitation)?;
-            level.keep_original();
             sink.define(Definition::Program(program.to_string_lossy().into_owned()));
             let root = Pid(child.id());
             (Some(child), root, counters, launcher)

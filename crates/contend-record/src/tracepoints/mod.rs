@@ -13,12 +13,11 @@ mod source;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+use contend_trace::Nanos;
 use contend_trace::kernel::Topic;
-use contend_trace::{Nanos, Tid};
-use perf_event_open_sys::bindings as sys;
 
 use crate::host::topology;
-use crate::perf::{self, Batch, Refusal, Scope};
+use crate::perf::{Batch, Refusal, Scope};
 use crate::scene::Scene;
 use crate::sink::Sink;
 use crate::{DEFAULT_BUDGET, pmu};
@@ -108,16 +107,6 @@ impl Tracepoints {
         level.sources.iter().for_each(|source| source.announce(Nanos::ZERO, true, sink));
         level.fault_count = FaultCount::open(scope).ok();
         level
-    }
-
-    /// For just after the launch. The kernel switches cheaply between threads whose events are copies of one set, by
-    /// swapping them, and so the original can pass from the recorder to one of the program's threads. Once a topic is
-    /// closed, every switch of that thread would cost a microsecond more. Any change to the original keeps it here.
-    pub fn keep_original(&self) {
-        let nothing = perf::attributes(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_DUMMY.into());
-        if !self.sources.is_empty() {
-            _ = perf::Event::open(&nothing, Some(Tid(0)), None, None);
-        }
     }
 
     /// Returns how full the fullest ring was, from 0 to 1. The threads and processes up to `scene.now` must be known.
