@@ -70,7 +70,7 @@ fn speed(bench: &Bench) -> Result<(), Failure> {
         bench.time(&format!("$CONTEND record {probe} ./many_requests 1000000"))?;
         let lines = [format!("$CONTEND requests {options}"), "uftrace report".into()];
         let time = |index: usize| bench.time("rm -f requests.json").and_then(|_| bench.time(&lines[index]));
-        row(name, "s", &bench.rounds(bench.arguments.rounds, time)?);
+        row(name, "s", &bench.rounds::<2>(bench.arguments.rounds, time)?);
     }
     Ok(())
 }
@@ -106,6 +106,6 @@ fn flight(bench: &Bench) -> Result<(), Failure> {
     let time = |index: usize| {
         bench.time(&format!("$CONTEND record {} ./many_requests 3000000", ["--keep-last 0.5", ""][index]))
     };
-    row("three million requests, keeping half a second", "s", &bench.rounds(bench.arguments.rounds, time)?);
+    row("three million requests, keeping half a second", "s", &bench.rounds::<2>(bench.arguments.rounds, time)?);
     Ok(())
 }
