@@ -108,6 +108,7 @@ impl Requests {
             let interval = Interval { start_ns: start.0, end_ns: end.0, kinds: self.kinds(&self.recent) };
             self.interval_start = end;
             self.recent.clear();
+            self.timeline.forget_ended_threads();
             if self.catalog.data.len() > MOST_KEPT {
                 self.catalog.data.clear();
             }
