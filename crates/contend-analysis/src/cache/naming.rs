@@ -35,7 +35,7 @@ impl<'a> Naming<'a> {
             Object::Global(ref name) => (ObjectKind::Global, name.clone()),
             Object::Module(ref name) => (ObjectKind::Global, format!("unnamed data of {name}")),
             Object::Heap { at, is_mapped, .. } => {
-                let site = at.map_or("many other places".into(), |stack| self.sites.of(stack).place.to_string());
+                let site = at.map_or("many other places".into(), |stack| self.sites.allocation_site(stack));
                 match is_mapped {
                     true => (ObjectKind::Mapping, format!("memory mapped in {site}")),
                     false => (ObjectKind::Heap, format!("heap allocated in {site}")),
