@@ -1,7 +1,8 @@
 // Threads that each add to a counter: handoffs LAYOUT THREADS OPERATIONS MULTIPLICATIONS.
-//
 // LAYOUT is same, adjacent, padded, heap or stack. With `count`, the counters are adjacent, and it prints how often a
-// thread found that its neighbour's had changed: the line's hand-offs, measured without hardware counters.
+// thread found that its neighbour's had changed: the line's hand-offs, measured without hardware counters. That needs
+// a CPU for each thread.
+#include "pin_thread.h"
 #include "run_threads.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +24,7 @@ __attribute__((noinline)) void *add_up(void *index) {
     struct tally *own = chosen + (long)index * spacing, *neighbour = chosen + ((long)index + 1) % threads * spacing;
     long seen = 0, changed = 0, product = 3, times = operations, work = multiplications;
     bool is_looking = looks;
+    if (is_looking) pin_thread((long)index, 1);
     pthread_barrier_wait(&start);
     for (long operation = 0; operation < times; operation++) {
         __atomic_fetch_add(&own->hits, 1, __ATOMIC_RELAXED);

@@ -9,6 +9,7 @@ use crate::ledger::{Class, RoutineId, ThreadId};
 use crate::machine::{Level, Replacement};
 use crate::pages::Pages;
 use crate::shadow::{LONG_AGO, STAMP_LIMIT, Shadow, Stamp};
+use crate::vector::prefetch;
 
 const RESIDENT: u32 = 1 << 31;
 /// In the word of a line that has left a first level: its core wrote it, and no other has seen it since.
@@ -28,7 +29,7 @@ pub struct Fetcher {
 pub struct Cache {
     pub shadow: Shadow,
     /// By slot; 0 for an empty one.
-    stamps: Box<[Stamp]>,
+    pub stamps: Box<[Stamp]>,
     /// By slot: the index of its line's word, or 0.
     occupants: Box<[u32]>,
     pub words: Pages<u32>,
@@ -87,7 +88,7 @@ impl Cache {
     /// Must come before as many touches and fills, which are at most one batch of stamps.
     #[inline(always)]
     pub fn reserve(&mut self, uses: u32) {
-        if !self.shadow.has_ready(uses) {
+        if self.shadow.supply() < uses {
             self.prepare();
         }
     }
@@ -95,7 +96,7 @@ impl Cache {
     #[inline(always)]
     pub fn touch(&mut self, slot: usize) {
         let stamp = &mut self.stamps[slot];
-        *stamp = self.shadow.touch(*stamp);
+        *stamp = self.shadow.exchange(*stamp);
     }
 
     /// Why the line of this word is not resident, leaving other cores aside.
@@ -106,11 +107,26 @@ impl Cache {
         if stamp == 0 { Class::Cold } else { unless_cold }
     }
 
+    #[inline(always)]
+    fn first_slot(&self, line: u64) -> usize {
+        let set = if self.sets & (self.sets - 1) == 0 { line & (self.sets - 1) } else { line % self.sets };
+        set as usize * self.ways
+    }
+
+    /// Has the host fetch what a look-up of this line will need.
+    #[inline(always)]
+    pub fn warm(&self, line: u64, word: u32) {
+        let first = self.first_slot(line);
+        prefetch(self.words.entries.as_ptr().wrapping_add(word as usize));
+        prefetch(self.stamps.as_ptr().wrapping_add(first));
+        prefetch(self.stamps.as_ptr().wrapping_add(first + self.ways - 1));
+        prefetch(self.occupants.as_ptr().wrapping_add(first));
+    }
+
     /// The slot that `line` is to have: the first empty one of its set, or else the policy's choice.
     #[inline(always)]
     pub fn victim(&mut self, line: u64) -> usize {
-        let set = if self.sets & (self.sets - 1) == 0 { line & (self.sets - 1) } else { line % self.sets };
-        let first = set as usize * self.ways;
+        let first = self.first_slot(line);
         match self.stamps[first..].first_chunk::<LANES>() {
             Some(stamps) if self.is_simple => {
                 let keys: [u32; LANES] = std::array::from_fn(|way| stamps[way] << 4 | self.lanes[way]);
@@ -159,7 +175,7 @@ impl Cache {
     #[inline(always)]
     pub fn fill(&mut self, slot: usize, word: u32) -> u32 {
         let last = std::mem::replace(&mut self.words.entries[word as usize], RESIDENT | slot as u32);
-        (self.occupants[slot], self.stamps[slot]) = (word, self.shadow.touch(last & !MODIFIED));
+        (self.occupants[slot], self.stamps[slot]) = (word, self.shadow.exchange(last & !MODIFIED));
         last & MODIFIED
     }
 

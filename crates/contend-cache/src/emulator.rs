@@ -13,6 +13,7 @@ use crate::quick::{Cursor, Stop};
 use crate::walk::{Purpose, Request};
 
 const ADDRESS_SPACE_BYTES: u64 = 1 << 48;
+const SMALLEST_LANE: u64 = 4;
 /// In accesses.
 const RECENT: u32 = 32;
 
@@ -84,8 +85,8 @@ impl Emulator {
 
     /// The addresses of a record's data accesses.
     pub fn addresses<'a>(&'a self, record: &'a [u64]) -> impl Iterator<Item = u64> + 'a {
-        let accesses = self.blocks.entry(record[0]).map_or(&[][..], |entry| self.blocks.accesses(entry));
-        accesses.iter().filter(|access| access.kind != Kind::Fetch).map(|access| access.address(record))
+        let accesses = self.blocks.entry(record[0]).into_iter().flat_map(|entry| self.blocks.accesses(entry));
+        accesses.filter(|access| access.kind != Kind::Fetch).map(|access| access.address(record))
     }
 
     fn enter<'a>(&mut self, runner: Runner<'a>) -> (FrontId, Space<'a>) {
@@ -102,26 +103,32 @@ impl Emulator {
     /// one that may spin.
     pub fn run(&mut self, runner: Runner<'_>, words: &[u64], cycles: u64, through_spins: bool) -> Progress {
         let ((front, space), budget) = (self.enter(runner), cycles.min(i64::MAX as u64) as i64);
-        let mut cursor =
-            Cursor { thread: runner.thread, through_spins, position: 0, made: 0, cycles_left: budget, accesses: 0 };
-        loop {
-            if self.is_quick {
-                match self.hierarchy.run_quickly(front, &mut self.blocks, words, &mut cursor, space) {
-                    Stop::End => break,
-                    Stop::QueueIsFull => continue,
-                    Stop::Difficult => {}
-                }
-            }
-            let Some((block, record)) = cursor.next(&mut self.blocks.entries, words) else { break };
-            let accesses = &self.blocks.accesses[block.first as usize..block.end as usize];
-            let mut make = |access: &Access| {
-                self.hierarchy.make(front, runner.thread, access, access.address(record), access.size.into(), space)
+        let mut cursor = Cursor { thread: runner.thread, position: 0, made: 0, cycles_left: budget, accesses: 0 };
+        while cursor.cycles_left > 0
+            && let left @ [header, ..] = &words[cursor.position..]
+            && let Some(block) = self.blocks.entry(*header).filter(|block| through_spins || !block.may_spin)
+            && let Some(record) = left.get(..block.words.into())
+        {
+            let make = |hierarchy: &mut Hierarchy, access: Access, address| {
+                hierarchy.make(front, runner.thread, &access, address, access.size.into(), space)
             };
-            if self.is_quick {
-                make(&accesses[cursor.made]);
-                cursor.made += 1;
+            if self.is_quick && block.quick_words() == record.len() {
+                self.hierarchy.fronts[usize::from(front)].cache.reserve(block.count.into());
+                if self.hierarchy.run_quickly(front, &mut self.blocks, words, &mut cursor, space) == Stop::Difficult
+                    && let record = &words[cursor.position..]
+                    && let Some(access) =
+                        self.blocks.entry(record[0]).and_then(|block| self.blocks.access(block, cursor.made))
+                {
+                    cursor.accesses += make(&mut self.hierarchy, access, access.address(record));
+                    cursor.made += 1;
+                }
             } else {
-                cursor.pass(block, accesses.iter().map(make).sum::<u64>() as usize);
+                let accesses = self.blocks.accesses(block);
+                cursor.accesses +=
+                    accesses.map(|access| make(&mut self.hierarchy, access, access.address(record))).sum::<u64>();
+                self.blocks.count_runs(*header, 1);
+                cursor.position += record.len();
+                cursor.cycles_left -= i64::from(block.cycles);
             }
         }
         self.leave(runner, cursor.position, (budget - cursor.cycles_left) as u64, cursor.accesses)
@@ -130,33 +137,45 @@ impl Emulator {
     /// Runs a record `times` times, with its data addresses moving on by `step`, which is their size or its negative.
     pub fn repeat(&mut self, runner: Runner<'_>, record: &[u64], times: u64, step: i64) -> Progress {
         let (front, space) = self.enter(runner);
-        let Some(block) = self.blocks.entries.get_mut(record[0] as usize) else { return Progress::default() };
-        let accesses = &self.blocks.accesses[block.first as usize..block.end as usize];
+        let Some(block) = self.blocks.entry(record[0]).filter(|block| usize::from(block.words) <= record.len()) else {
+            return Progress::default();
+        };
         let together = (self.hierarchy.shape.line_bytes / step.unsigned_abs().max(1)).max(1);
         let mut made = 0;
         for done in (0..times).step_by(together as usize) {
             let count = together.min(times - done);
             let lowest = (if step < 0 { done + count - 1 } else { done } as i64).wrapping_mul(step);
-            for access in accesses {
+            for access in self.blocks.accesses(block) {
                 let (shift, count) = if access.kind == Kind::Fetch { (0, 1) } else { (lowest, count) };
                 let (address, size) = (access.address(record).wrapping_add_signed(shift), u64::from(access.size));
-                made += count * self.hierarchy.make(front, runner.thread, access, address, size * count, space);
+                made += count * self.hierarchy.make(front, runner.thread, &access, address, size * count, space);
             }
         }
-        block.runs += times;
+        self.blocks.count_runs(record[0], times);
         self.leave(runner, 0, times.div_ceil(together), made)
     }
 
-    /// Runs a block that has one data access, which is made at each of `addresses`.
+    /// Runs a block that has one data access, which is made at each of `addresses`. Neighbouring lanes of bytes or
+    /// half-words count as one access, as they would without a mask.
     pub fn scatter(&mut self, runner: Runner<'_>, number: u64, addresses: impl Iterator<Item = u64>) -> Progress {
-        let (front, space) = self.enter(runner);
-        let accesses = self.blocks.entry(number).map_or(&[][..], |entry| self.blocks.accesses(entry));
-        let fetches = accesses.iter().filter(|access| access.kind == Kind::Fetch);
-        let data = accesses.iter().find(|access| access.kind != Kind::Fetch).into_iter().cycle();
-        let mut made = 0;
-        for (access, address) in fetches.map(|fetch| (fetch, fetch.address(&[number]))).chain(data.zip(addresses)) {
-            made += self.hierarchy.make(front, runner.thread, access, address, access.size.into(), space);
-            self.hierarchy.ledger.sites[access.site as usize].accesses += 1;
+        let ((front, space), mut addresses, mut made) = (self.enter(runner), addresses.peekable(), 0);
+        for access in self.blocks.entry(number).into_iter().flat_map(|entry| self.blocks.accesses(entry)) {
+            let mut make = |address, size| {
+                self.hierarchy.ledger.sites[access.site as usize].accesses += 1;
+                made += self.hierarchy.make(front, runner.thread, &access, address, size, space);
+            };
+            let size = u64::from(access.size);
+            if access.kind == Kind::Fetch {
+                make(access.address(&[number]), size);
+                continue;
+            }
+            while let Some(start) = addresses.next() {
+                let mut length = size;
+                while size < SMALLEST_LANE && addresses.next_if_eq(&start.wrapping_add(length)).is_some() {
+                    length += size;
+                }
+                make(start, length);
+            }
         }
         self.leave(runner, 0, made.max(1), made)
     }

@@ -4,7 +4,7 @@
 //! and whether a miss that another core caused was for the sake of that core's bytes.
 
 use crate::cache::{Cache, MODIFIED};
-use crate::ledger::{Charge, Class, Handoff, Ledger, ObjectId, SiteId, ThreadId};
+use crate::ledger::{Charge, Class, Handoff, Ledger, ObjectId, SiteId, ThreadId, Usage};
 use crate::losses::Losses;
 use crate::machine::{Level, MOST_LEVELS};
 use crate::pages::PAGE_LINES;
@@ -24,11 +24,11 @@ pub type Path = [u16; MOST_LEVELS];
 /// Both halves are indexed by whether an access writes.
 #[derive(Clone, Copy)]
 #[repr(align(32))]
-struct Slot {
+pub struct Slot {
     /// The line; for writes, only while no other core has it.
-    tags: [u64; 2],
+    pub tags: [u64; 2],
     /// The bytes used, and those written since others were last told.
-    masks: [u64; 2],
+    pub masks: [u64; 2],
 }
 
 const EMPTY: Slot = Slot { tags: [NO_LINE; 2], masks: [0; 2] };
@@ -78,7 +78,8 @@ pub struct Front {
     pub last_taken: (u64, u32),
 }
 
-fn hint(line: u64) -> usize {
+#[inline(always)]
+pub fn hint(line: u64) -> usize {
     ((line as u32).wrapping_mul(0x9e37_79b1) >> (32 - HINT_BITS)) as usize
 }
 
@@ -102,21 +103,17 @@ impl Front {
         }
     }
 
-    /// Makes the access if that needs nothing more. A stamp must be reserved.
+    /// The slot of a line, if an access needs nothing more than a mark and a touch.
     #[inline(always)]
-    pub fn hit(&mut self, line: u64, mask: u64, writes: bool) -> bool {
-        let slot = self.hints[hint(line)].into();
-        let is_hit = self.allows(slot, line, writes);
-        if is_hit {
-            self.mark(slot, mask, writes);
-            self.cache.touch(slot);
-        }
-        is_hit
+    pub fn hit(&self, line: u64, writes: bool) -> Option<usize> {
+        let slot = usize::from(self.hints[hint(line)]);
+        (self.slots[slot].tags[usize::from(writes)] == line).then_some(slot)
     }
 
+    /// Every hint is the index of a slot, and of a stamp.
     #[inline(always)]
-    pub fn allows(&self, slot: usize, line: u64, writes: bool) -> bool {
-        self.slots[slot].tags[usize::from(writes)] == line
+    pub fn tables(&mut self) -> (&[u16; 1 << HINT_BITS], &mut [Slot], &mut Cache) {
+        (&self.hints, &mut self.slots, &mut self.cache)
     }
 
     #[inline(always)]
@@ -126,6 +123,7 @@ impl Front {
 
     #[inline(always)]
     pub fn point_at(&mut self, slot: usize, line: u64) {
+        assert!(slot < self.slots.len());
         self.hints[hint(line)] = slot as u16;
     }
 
@@ -163,13 +161,21 @@ impl Front {
         }
     }
 
-    /// Puts a line in the place of the slot's present one. Its use is charged to `charge`.
+    /// Puts a line in the place of the slot's present one, whose usage it returns. Its own is charged to `charge`.
     #[inline(always)]
-    pub fn replace(&mut self, slot: usize, line: u64, word: u32, charge: Charge, books: (&mut Ledger, &mut Losses)) {
-        let flags = self.end_stay(slot, books);
+    pub fn replace(
+        &mut self,
+        slot: usize,
+        line: u64,
+        word: u32,
+        charge: Charge,
+        books: (&mut Ledger, &mut Losses),
+    ) -> Usage {
+        let (flags, usage) = self.end_stay(slot, books);
         self.cache.displace(slot, flags);
         self.stays[slot] = Stay { site: charge.site, object: charge.object, flags: self.cache.fill(slot, word) };
         self.slots[slot] = Slot { tags: [line, NO_LINE], masks: [0; 2] };
+        usage
     }
 
     #[inline(always)]
@@ -229,19 +235,17 @@ impl Front {
         if self.stays[slot].flags & AWAITS_VERDICT != 0 && (read | written) & foreign == 0 { foreign } else { 0 }
     }
 
-    /// Returns the flags for the line's word.
+    /// Returns the flags for the line's word, and what the ledger is yet to be told.
     #[inline(always)]
-    fn end_stay(&mut self, slot: usize, (ledger, losses): (&mut Ledger, &mut Losses)) -> u32 {
-        let (stay, [read, written], flags) = (self.stays[slot], self.slots[slot].masks, self.modified_flag(slot));
-        let used = u64::from((read | written).count_ones());
-        ledger.sites[stay.site as usize].used += used;
-        ledger.objects[stay.object as usize].used += used;
-        if stay.flags & (WATCHED | AWAITS_VERDICT) != 0 {
+    fn end_stay(&mut self, slot: usize, (ledger, losses): (&mut Ledger, &mut Losses)) -> (u32, Usage) {
+        if self.stays[slot].flags & (WATCHED | AWAITS_VERDICT) != 0 {
             self.end_shared_stay(slot, ledger, losses);
         }
-        flags
+        let (Stay { site, object, .. }, [read, written]) = (self.stays[slot], self.slots[slot].masks);
+        (self.modified_flag(slot), Usage { site, object, bits: (read | written).count_ones() })
     }
 
+    #[cold]
     #[inline(never)]
     fn end_shared_stay(&self, slot: usize, ledger: &mut Ledger, losses: &mut Losses) {
         self.publish(slot, losses);
@@ -252,8 +256,9 @@ impl Front {
         }
     }
 
-    pub fn vacate(&mut self, slot: usize, books: (&mut Ledger, &mut Losses)) {
-        let flags = self.end_stay(slot, books);
+    pub fn vacate(&mut self, slot: usize, (ledger, losses): (&mut Ledger, &mut Losses)) {
+        let (flags, usage) = self.end_stay(slot, (ledger, losses));
+        ledger.usage(usage);
         self.cache.vacate(slot, flags);
         (self.slots[slot], self.stays[slot]) = (EMPTY, Stay::default());
     }

@@ -20,8 +20,9 @@ const MOST_PAIRS: usize = 1 << 16;
 /// One first-level miss in about this many becomes an example.
 const EXAMPLE_PERIOD: usize = 512;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Class {
+    #[default]
     Cold,
     Capacity,
     Conflict,
@@ -76,6 +77,14 @@ pub struct Charge {
     pub site: SiteId,
     pub object: ObjectId,
     pub thread: ThreadId,
+}
+
+/// How much of a line was used, and who had fetched it.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub site: SiteId,
+    pub object: ObjectId,
+    pub bits: u32,
 }
 
 /// A write that took a line away, and the access that then missed it.
@@ -210,6 +219,12 @@ impl Ledger {
         self.sites[charge.site as usize].misses.as_flattened_mut()[cell] += 1;
         self.threads[charge.thread as usize].misses.as_flattened_mut()[cell] += 1;
         self.objects[charge.object as usize].misses.as_flattened_mut()[cell] += 1;
+    }
+
+    #[inline(always)]
+    pub fn usage(&mut self, usage: Usage) {
+        self.sites[usage.site as usize].used += u64::from(usage.bits);
+        self.objects[usage.object as usize].used += u64::from(usage.bits);
     }
 
     pub fn rare(&mut self, charge: Charge) -> &mut Counts {

@@ -1,8 +1,8 @@
 //! Contend's cache emulator: accesses in, counts out.
 //!
 //! The rules are written out plainly in the reference emulator of `tests/`, whose counts this one equals. Here an
-//! access takes one of two ways: [`quick`] has the hits and the misses that concern no other core, and [`walk`] has
-//! all the rest.
+//! access takes one of two ways: `quick` has the hits and the misses that concern no other core, and `walk` has all
+//! the rest.
 
 mod blocks;
 mod cache;
@@ -11,6 +11,7 @@ mod directory;
 mod emulator;
 mod front;
 mod hierarchy;
+mod hits;
 mod ledger;
 mod losses;
 pub mod machine;

@@ -3,20 +3,22 @@
 //! Such misses are queued, and then shown to one level at a time. That changes no count unless a level is inclusive,
 //! and lets the host work on many of them at once.
 
-use crate::blocks::{Blocks, Kind};
+use crate::blocks::{Blocks, Packed};
 use crate::cache::Cache;
 use crate::directory::Entry;
 use crate::front::{Front, FrontId};
 use crate::hierarchy::{Hierarchy, Space};
-use crate::ledger::{Charge, Ledger, ObjectId, SiteId, ThreadId};
+use crate::ledger::{Charge, Class, Ledger, ObjectId, SiteId, ThreadId, Usage};
 use crate::losses::Losses;
 use crate::machine::{Inclusion, MOST_LEVELS, Machine};
 use crate::timeline::Sketch;
-use crate::vector::widened;
+use crate::vector::for_each_processor;
 use crate::walk::{Purpose, Trip};
 
 pub const LINE_BYTES: u64 = 64;
 const QUEUED: usize = 256;
+/// From this level on, the tables are too large for the host's nearer caches.
+const FIRST_LARGE_LEVEL: usize = 2;
 
 #[derive(Clone, Copy, Default)]
 struct Miss {
@@ -25,6 +27,9 @@ struct Miss {
     site: SiteId,
     object: ObjectId,
     may_forward: bool,
+    class: Class,
+    /// Of the line that it replaced.
+    usage: Usage,
 }
 
 pub struct Queue {
@@ -53,7 +58,6 @@ impl Queue {
 /// How far a turn has come.
 pub struct Cursor {
     pub thread: ThreadId,
-    pub through_spins: bool,
     pub position: usize,
     /// Of the record at `position`, the accesses that have been made.
     pub made: usize,
@@ -61,114 +65,84 @@ pub struct Cursor {
     pub accesses: u64,
 }
 
-#[derive(PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
-    /// Out of cycles, or of records that can be run.
-    End,
+    /// Out of cycles, of stamps, or of records that can be run quickly.
+    BetweenRecords,
     QueueIsFull,
     /// The next access must take the long way.
     Difficult,
 }
 
-widened! {
-    fn run(
-        front: &mut Front,
-        ledger: &mut Ledger,
-        losses: &mut Losses,
-        queue: &mut Queue,
-        sketch: &mut Sketch,
-        directory: &[Entry],
-        blocks: &mut Blocks,
-        words: &[u64],
-        cursor: &mut Cursor,
-        space: Space<'_>,
-    ) -> Stop {
-        let (entries, accesses) = (&mut blocks.entries[..], &blocks.accesses[..]);
-        let mut made = std::mem::take(&mut cursor.made);
-        while let Some((block, record)) = cursor.next(entries, words) {
-            let accesses = &accesses[block.first as usize..block.end as usize];
-            front.cache.reserve(accesses.len() as u32);
-            let mut left = accesses[std::mem::take(&mut made)..].iter();
-            'accesses: while let Some(access) = left.next() {
-                let own_address = access.address(record);
-                let (address, size) = (own_address.wrapping_add(space.base), u64::from(access.size));
-                let (line, writes) = (address / LINE_BYTES, access.kind as u8 & Kind::Write as u8 != 0);
-                let mask = u64::MAX.wrapping_shr(size.wrapping_neg() as u32) << (address % LINE_BYTES);
-                let stop = 'access: {
-                    if address % LINE_BYTES + size > LINE_BYTES {
-                        break 'access Stop::Difficult;
-                    }
-                    if front.hit(line, mask, writes) {
-                        continue 'accesses;
-                    }
-                    let Some(place) = front.known_place(line) else { break 'access Stop::Difficult };
-                    sketch.add(line);
-                    if let Some(slot) = front.cache.slot(place.words[0]) {
-                        front.point_at(slot, line);
-                        if front.hit(line, mask, writes) {
-                            continue 'accesses;
-                        }
-                        break 'access Stop::Difficult;
-                    }
-                    let is_own = place.entry == 0 || directory[place.entry as usize] == Entry::owned_by(front.path[0]);
-                    if !is_own && (writes || !directory[place.entry as usize].is_calm()) {
-                        break 'access Stop::Difficult;
-                    }
-                    let (site, object) = (access.site, space.objects.on_page(place.meaning, own_address));
-                    let charge = Charge { site, object, thread: cursor.thread };
-                    ledger.miss(charge, 0, front.cache.classify(place.words[0]));
-                    let slot = front.cache.victim(line);
-                    front.replace(slot, line, place.words[0], charge, (ledger, losses));
-                    if is_own {
-                        front.allow_writes(slot);
-                    }
-                    front.mark(slot, mask, writes);
-                    front.point_at(slot, line);
-                    queue.misses[queue.length % QUEUED] = Miss { words: place.words, address, site, object, may_forward: !is_own };
-                    queue.length += 1;
-                    if queue.length < queue.limit {
-                        continue 'accesses;
-                    }
-                    Stop::QueueIsFull
-                };
-                cursor.made = accesses.len() - left.len() - usize::from(stop == Stop::Difficult);
-                return stop;
+/// What only a miss needs.
+struct Behind<'a> {
+    ledger: &'a mut Ledger,
+    losses: &'a mut Losses,
+    queue: &'a mut Queue,
+    sketch: &'a mut Sketch,
+    directory: &'a [Entry],
+    space: Space<'a>,
+}
+
+for_each_processor! {
+    /// Makes an access that did not hit at once. A stamp must be ready.
+    #[inline(never)]
+    fn miss(front: &mut Front, behind: &mut Behind<'_>, access: &Packed, address: u64) -> Option<Stop> {
+        let (line, writes) = (address / LINE_BYTES, access.writes);
+        let Some(place) = front.known_place(line).filter(|_| access.fits(address)) else { return Some(Stop::Difficult) };
+        if let Some(slot) = front.cache.slot(place.words[0]) {
+            behind.sketch.add(line);
+            front.point_at(slot, line);
+            if front.hit(line, writes).is_none() {
+                return Some(Stop::Difficult);
             }
-            cursor.pass(block, accesses.len());
+            front.mark(slot, access.mask(address), writes);
+            front.cache.touch(slot);
+            return None;
         }
-        Stop::End
+        let entry = || behind.directory[place.entry as usize];
+        let is_own = place.entry == 0 || entry() == Entry::owned_by(front.path[0]);
+        if !is_own && (writes || !entry().is_calm()) {
+            return Some(Stop::Difficult);
+        }
+        let slot = front.cache.victim(line);
+        let (site, object) = (access.site, behind.space.objects.on_page(place.meaning, address.wrapping_sub(behind.space.base)));
+        let (charge, class) = (Charge { site, object, thread: 0 }, front.cache.classify(place.words[0]));
+        let usage = front.replace(slot, line, place.words[0], charge, (behind.ledger, behind.losses));
+        if is_own {
+            front.allow_writes(slot);
+        }
+        front.mark(slot, access.mask(address), writes);
+        front.point_at(slot, line);
+        let queue = &mut *behind.queue;
+        queue.misses[queue.length % QUEUED] = Miss { words: place.words, address, site, object, may_forward: !is_own, class, usage };
+        queue.length += 1;
+        (queue.length >= queue.limit).then_some(Stop::QueueIsFull)
     }
-}
 
-impl Cursor {
-    #[inline(always)]
-    pub fn next<'a, 'b>(
-        &self,
-        blocks: &'a mut [crate::blocks::Entry],
-        words: &'b [u64],
-    ) -> Option<(&'a mut crate::blocks::Entry, &'b [u64])> {
-        let block = blocks.get_mut(*words.get(self.position)? as usize)?;
-        let record = words[self.position..].get(..usize::from(block.words))?;
-        (block.words != 0 && (!block.may_spin || self.through_spins) && self.cycles_left > 0).then_some((block, record))
+    #[inline(never)]
+    fn run(front: &mut Front, behind: &mut Behind<'_>, blocks: &mut Blocks, words: &[u64], cursor: &mut Cursor) -> Stop {
+        let base = behind.space.base;
+        crate::hits::run(front, blocks, words, cursor, base, |front, access, address| miss(front, behind, access, address))
     }
 
-    #[inline(always)]
-    pub fn pass(&mut self, block: &mut crate::blocks::Entry, accesses: usize) {
-        block.runs += 1;
-        self.position += usize::from(block.words);
-        self.cycles_left -= i64::from(block.cycles);
-        self.accesses += accesses as u64;
+    /// Books what the first level did.
+    #[inline(never)]
+    fn book(misses: &[Miss], thread: ThreadId, ledger: &mut Ledger, sketch: &mut Sketch) -> () {
+        for miss in misses {
+            ledger.miss(Charge { site: miss.site, object: miss.object, thread }, 0, miss.class);
+            ledger.usage(miss.usage);
+            sketch.add(miss.address / LINE_BYTES);
+        }
     }
-}
 
-widened! {
     /// Shows misses to one cache. Those that it misses too move to the start, and are counted. Stops before one that
     /// a peer may have. Returns how many missed, and how many were shown.
     fn show(cache: &mut Cache, level: usize, misses: &mut [Miss], thread: ThreadId, ledger: &mut Ledger) -> (usize, usize) {
         let (mut missed, is_shared) = (0, !cache.fetchers.is_empty());
         cache.reserve(misses.len() as u32);
         for index in 0..misses.len() {
-            let miss = misses[index];
+            let miss = &misses[index];
             let (word, charge) = (miss.words[level % MOST_LEVELS], Charge { site: miss.site, object: miss.object, thread });
             if let Some(slot) = cache.slot(word) {
                 cache.touch(slot);
@@ -191,7 +165,7 @@ widened! {
             }
             cache.displace(slot, 0);
             cache.fill(slot, word);
-            misses[missed] = miss;
+            misses[missed] = *miss;
             missed += 1;
         }
         (missed, misses.len())
@@ -215,9 +189,11 @@ impl Hierarchy {
     ) -> Stop {
         let Hierarchy { fronts, ledger, losses, queue, timeline, directory, .. } = self;
         let (own, directory) = (&mut fronts[usize::from(front)], &directory.units.entries);
-        let stop = run(own, ledger, losses, queue, &mut timeline.sketch, directory, blocks, words, cursor, space);
+        let mut behind = Behind { ledger, losses, queue, sketch: &mut timeline.sketch, directory, space };
+        let stop = run(own, &mut behind, blocks, words, cursor);
         let length = std::mem::take(&mut queue.length);
         if length > 0 {
+            book(&queue.misses[..length], cursor.thread, ledger, &mut timeline.sketch);
             while let Some(&Miss { site, object, address, .. }) = queue.misses[..length].get(ledger.until_example) {
                 let passed = ledger.until_example + 1;
                 ledger.example(Charge { site, object, thread: 0 }, address.wrapping_sub(space.base), space.objects);
@@ -231,6 +207,12 @@ impl Hierarchy {
 
     /// Takes a part of the queue, which has missed the levels before `level`, the rest of the way.
     fn drain(&mut self, front: FrontId, thread: ThreadId, level: usize, mut part: std::ops::Range<usize>) {
+        if (FIRST_LARGE_LEVEL..self.machine.levels.len()).contains(&level) {
+            let cache = self.cache(level, self.fronts[usize::from(front)].path[level]);
+            self.queue.misses[part.clone()]
+                .iter()
+                .for_each(|miss| cache.warm(miss.address / LINE_BYTES, miss.words[level]));
+        }
         while !part.is_empty() {
             if level == self.machine.levels.len() {
                 self.stall += part.len() as u64 * u64::from(self.machine.latency(level) - self.machine.latency(0));
@@ -245,7 +227,7 @@ impl Hierarchy {
                 self.drain(front, thread, level + 1, part.start..part.start + missed);
                 part.start += shown;
             }
-            let Some(Miss { words, address, site, object, may_forward }) =
+            let Some(Miss { words, address, site, object, may_forward, .. }) =
                 part.next().map(|index| self.queue.misses[index])
             else {
                 return;

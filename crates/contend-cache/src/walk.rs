@@ -62,7 +62,10 @@ impl Hierarchy {
             let (line, bytes, mask) = self.shape.piece(address, size);
             let front = &mut self.fronts[usize::from(request.front)];
             front.cache.reserve(1);
-            if !front.hit(line, mask, request.purpose == Purpose::Write) {
+            if let Some(slot) = front.hit(line, request.purpose == Purpose::Write) {
+                front.mark(slot, mask, request.purpose == Purpose::Write);
+                front.cache.touch(slot);
+            } else {
                 depth = depth.max(self.walk(request, address, (line, mask), depth, space));
             }
             (address, size) = (address.wrapping_add(bytes), size - bytes);
@@ -172,7 +175,8 @@ impl Hierarchy {
         let victim = self.hand_over(0, trip.front, slot, self.ledger.fetcher(charge), charge);
         let is_counted = trip.counted_from == 0 && trip.purpose != Purpose::Instruction;
         let user = if is_counted { charge } else { Charge::default() };
-        self.fronts[own].replace(slot, line, trip.words[0], user, (&mut self.ledger, &mut self.losses));
+        let usage = self.fronts[own].replace(slot, line, trip.words[0], user, (&mut self.ledger, &mut self.losses));
+        self.ledger.usage(usage);
         let depth = self.go_outward(trip, 1, victim);
         if let Some(Loss { foreign, writer, address: written, .. }) = trip.cause.and_then(|level| losses[level]) {
             let (object, addresses) = (charge.object, Some([address, written]));
@@ -276,7 +280,7 @@ impl Hierarchy {
     }
 }
 
-crate::vector::widened! {
+crate::vector::for_each_processor! {
     fn go_outward(hierarchy: &mut Hierarchy, trip: &mut Trip, first: usize, incoming: Victim) -> usize {
         let (path, levels) = (hierarchy.fronts[usize::from(trip.front)].path, hierarchy.machine.levels.len());
         let (mut depth, mut victim, mut recalled) = (None, incoming, [None; MOST_LEVELS]);

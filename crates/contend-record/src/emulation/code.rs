@@ -13,8 +13,8 @@ use rustc_hash::FxHashMap;
 use crate::program::Mapping;
 use crate::translation::{self, CodeMapping};
 
-/// Any other instruction takes one.
-const ATOMIC_CYCLES: usize = 18;
+/// Any other instruction takes one. This is fitted to measured hand-offs, like the length of a turn.
+const ATOMIC_CYCLES: usize = 52;
 const PAUSE_CYCLES: usize = 60;
 
 /// What an instruction does to memory, in the order of [`contend_trace::cache::Result::Code`].
@@ -63,6 +63,10 @@ impl Code {
 
     pub fn map(&mut self, described: Arc<CodeMapping>, mapping: Mapping) {
         self.mappings.insert(Arc::as_ptr(&described), (described, mapping));
+    }
+
+    pub fn drop_unused_mappings(&mut self) {
+        self.mappings.retain(|_, (described, _)| Arc::strong_count(described) > 1);
     }
 
     pub fn define(&mut self, number: u32, block: &translation::Block, emulators: &mut [Emulator]) {

@@ -165,7 +165,11 @@ impl Writer {
     fn routine(&mut self, routine: RoutineId) -> Option<LocationId> {
         let start = *self.code.routines.get(routine as usize).filter(|_| routine != 0)?;
         let location = self.sink.location(start.module, start.offset, || Some(start.offset));
-        Some(self.name(location, Writer::frames))
+        // The first instruction's line would pass for that of all the routine's code.
+        let function = |writer: &mut Writer, spot| {
+            Vec::from_iter(writer.frames(spot).pop().map(|frame| SourceFrame { line: None, ..frame }))
+        };
+        Some(self.name(location, function))
     }
 
     fn line(&mut self, site: SiteId) -> Option<LocationId> {
@@ -234,7 +238,11 @@ impl Writer {
         for (rank, (&(site, object), example)) in
             largest(&results.examples, |example| example.samples).into_iter().enumerate()
         {
-            let field = self.field((site, object), example.extent.map(|extent| (example.address, extent)), rank);
+            // A library's routine, such as `memset`, goes through all the fields alike.
+            let module = self.code.sites[site as usize].spot.module;
+            let is_library = module.is_some_and(|module| self.spaces.program.modules.all[module.0 as usize].is_runtime);
+            let at = example.extent.filter(|_| !is_library).map(|extent| (example.address, extent));
+            let field = self.field((site, object), at, rank);
             facts.extend(self.line(site).map(|at| Result::Sample { at, field, samples: example.samples }));
         }
         for (&(writer, victim), verdicts) in largest(&results.thread_handoffs, Verdicts::total) {

@@ -38,7 +38,7 @@ fn every_miss_is_charged_once_in_each_table() {
     for (list, level) in
         ["functions", "lines", "objects", "threads"].into_iter().flat_map(|list| [(list, 0), (list, 1)])
     {
-        let sums =
+        let sums: [u64; 5] =
             std::array::from_fn(|class| report.list(list).iter().map(|entry| classes(entry, level)[class]).sum());
         assert_eq!(classes(&report.0, level), sums, "{list}");
     }

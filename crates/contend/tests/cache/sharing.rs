@@ -24,8 +24,8 @@ fn eight_threads_on_sixteen_cores_share_falsely_unless_padded() {
     let sharing =
         |report: &contend_lab::Document| classes(entry(report, "objects", "name", "tallies"), 0)[3..].to_vec();
     let (same, adjacent, padded) = (run("same"), run("adjacent"), run("padded"));
-    assert!(sharing(&same)[0] > 80_000 && sharing(&same)[1] == 0, "{:?}", sharing(&same));
-    assert!(sharing(&adjacent)[1] > 80_000 && sharing(&adjacent)[0] == 0, "{:?}", sharing(&adjacent));
+    assert!(sharing(&same)[0] > 25_000 && sharing(&same)[1] == 0, "{:?}", sharing(&same));
+    assert!(sharing(&adjacent)[1] > 25_000 && sharing(&adjacent)[0] == 0, "{:?}", sharing(&adjacent));
     assert_eq!(sharing(&padded), [0, 0]);
     let finding = &adjacent.list("findings")[0];
     assert_eq!((&finding["class"], &finding["function"]), (&"false_sharing".into(), &"add_up".into()));
@@ -33,7 +33,7 @@ fn eight_threads_on_sixteen_cores_share_falsely_unless_padded() {
         finding["data"].as_str().unwrap().ends_with("].hits") && finding["data"] != finding["written"],
         "{finding}"
     );
-    assert_eq!(adjacent.list("threads").iter().filter(|thread| classes(thread, 0)[4] > 5000).count(), 8);
+    assert_eq!(adjacent.list("threads").iter().filter(|thread| classes(thread, 0)[4] > 3000).count(), 8);
     assert!(adjacent.list("thread_handoffs").iter().all(|pair| pair["writer"] != pair["victim"]));
 }
 
@@ -53,7 +53,7 @@ fn sharing_does_not_depend_on_the_host() {
     let [all, one] = ["", ONE_CPU].map(|cpus| {
         classes(&emulate(&bench, &format!("{cpus} CACHE --cores 2 -- ./handoffs adjacent 2 1000000 0")).0, 0)[4]
     });
-    assert!(all > 200_000, "{all}");
+    assert!(all > 80_000, "{all}");
     assert_near(one, all, 0.2);
 }
 

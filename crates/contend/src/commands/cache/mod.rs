@@ -20,6 +20,7 @@ use crate::ending::Ending;
 use crate::failure::{Failure, OWN_FAILURE};
 use crate::html::{self, HtmlWithSource};
 use crate::json::{Json, check_writable};
+use crate::options::placeholders;
 use crate::{recording, terminal, text};
 
 /// A shorter run shows no progress.
@@ -33,15 +34,15 @@ const QUIET_START: Duration = Duration::from_secs(1);
 )]
 pub struct Arguments {
     /// Where the recording goes; an earlier one is kept as TRACE.old [default: contend.trace]
-    #[arg(short, long, value_name = "TRACE")]
+    #[arg(short, long, value_name = "TRACE", value_parser = placeholders::path())]
     output: Option<PathBuf>,
     /// Also write the result as JSON; - is standard output, when no program is run
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = placeholders::path())]
     json: Option<PathBuf>,
     #[command(flatten)]
     page: HtmlWithSource,
     /// Also write the counts in cachegrind's format, for cg_annotate and KCachegrind
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = placeholders::path())]
     cachegrind: Option<PathBuf>,
     /// Also list source lines, threads, invalidations, evictions and the timeline
     #[arg(long)]

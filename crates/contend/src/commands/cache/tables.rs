@@ -73,11 +73,11 @@ fn costs<'a>(emulation: &Emulation, noun: &str, most: usize, rows: impl Iterator
 
 fn functions_and_objects(emulation: &Emulation, most: usize) -> String {
     let functions = emulation.functions.iter().map(|code| (&code.cost, function(&code.place.function)));
-    let objects =
-        emulation.objects.iter().map(|object| match object.fields.first().filter(|field| field.field != object.name) {
-            Some(field) => (&object.cost, format!("{}: {}", object.name, field.field)),
-            None => (&object.cost, object.name.clone()),
-        });
+    let objects = emulation.objects.iter().map(|object| match object.fields.first() {
+        Some(field) if field.field.starts_with(&object.name) => (&object.cost, field.field.clone()),
+        Some(field) => (&object.cost, format!("{}: {}", object.name, field.field)),
+        None => (&object.cost, object.name.clone()),
+    });
     costs(emulation, "function", most, functions) + &costs(emulation, "data", most, objects)
 }
 

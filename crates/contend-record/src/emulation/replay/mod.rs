@@ -3,9 +3,11 @@
 //! A thread that is due and has no records is waited for, and a full ring stops its thread. Of the order in which
 //! things really happened, only that which blocking imposes is kept.
 
+mod turn;
+
 use std::time::{Duration, Instant};
 
-use contend_cache::{Emulator, Machine, Progress, Results, Runner, ThreadId};
+use contend_cache::{Emulator, Machine, Results, Runner, ThreadId};
 use contend_trace::cache::{self, Fact};
 use contend_trace::{Definition, Nanos};
 use rustc_hash::FxHashMap;
@@ -13,20 +15,23 @@ use rustc_hash::FxHashMap;
 use super::code::Code;
 use super::schedule::Schedule;
 use super::spaces::Spaces;
-use super::spin::{self, Shape, Spin};
+use super::spin::Spin;
 use crate::Error;
 use crate::sink::Sink;
 use crate::translation::{Event, Moment, Notice, Stream, StreamId, Translation};
 
 /// Later threads are counted together.
 const MOST_NAMED_THREADS: ThreadId = 4096;
+/// A real core keeps a contended line for several transfer latencies. Fitted to the benchmark's measured hand-offs.
+const TRANSFERS_PER_TURN: u64 = 9;
 /// Turns lengthen up to this many cycles while no line changes hands.
 const LONGEST_TURN: u64 = 1 << 15;
 /// A turn takes at most this fraction of the time since a line last did.
 const QUIET_PER_TURN: u64 = 16;
-const SYSTEM_CALL_CYCLES: u64 = 200;
 /// Words are given back to a ring, and the threads that are not running are looked at, about this often.
 const BATCH_WORDS: usize = 4096;
+/// With many of those, they are looked at less often.
+const WORDS_PER_ABSENTEE: usize = 128;
 const RING_WORDS: u64 = 1 << 16;
 /// A thread that is due and stays silent for this long may have been stopped, and the others go on.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -118,7 +123,7 @@ impl Replay {
         Replay {
             code: Code::new(machines.iter().any(|machine| machine.instruction_cache.is_some())),
             schedule: Schedule::new(machines[0].cores),
-            shortest_turn: u64::from(machines[0].transfer_latency).clamp(1, LONGEST_TURN),
+            shortest_turn: (TRANSFERS_PER_TURN * u64::from(machines[0].transfer_latency)).clamp(1, LONGEST_TURN),
             next_look: RING_WORDS,
             translation,
             emulators,
@@ -170,9 +175,14 @@ impl Replay {
     fn run_batch(&mut self) -> bool {
         self.poll();
         self.recall_absent();
-        let end = self.words + BATCH_WORDS as u64;
+        if let Some((index, _)) = self.schedule.next().filter(|_| self.words >= self.next_look) {
+            let image = self.thread(index).stream.image;
+            self.spaces.look_at_pointers(image);
+            self.next_look = 2 * self.words;
+        }
+        let (start, end) = (self.words, self.words + BATCH_WORDS.max(WORDS_PER_ABSENTEE * self.absent.len()) as u64);
         while self.words < end {
-            let Some((index, core)) = self.schedule.next() else { return self.words + BATCH_WORDS as u64 > end };
+            let Some((index, core)) = self.schedule.next() else { return self.words > start };
             let quiet = self.schedule.now().saturating_sub(self.last_handoff.1);
             let (words, mut cycles) = (self.words, 0);
             let end =
@@ -231,6 +241,9 @@ impl Replay {
                 Notice::Unobserved(line) => self.sink.missing(line),
                 Notice::Failed(failure) => _ = self.failure.get_or_insert(failure),
             }
+        }
+        if !self.translation.retired().is_empty() {
+            self.code.drop_unused_mappings();
         }
     }
 
@@ -300,144 +313,18 @@ impl Replay {
             return after.is_none_or(|moment| self.has_passed(moment));
         };
         let is_stale = spin.addresses.iter().any(|&address| !emulator.holds(runner, address));
-        spin.is_released |= is_stale || is_stuck || self.words >= spin.released_by;
-        if !spin.is_released {
+        spin.is_released |= is_stale || self.words >= spin.released_by;
+        if !spin.is_released && !is_stuck {
             return false;
         }
         let (words, passes, has_ended) = spin.skip(thread.stream.words().get(thread.read..).unwrap_or_default());
         if is_stale && !has_ended {
-            run_pass(&spin.pass, runner, &mut self.emulators);
+            turn::run_pass(&spin.pass, runner, &mut self.emulators);
         }
         self.spins += passes;
         thread.advance(words);
         has_ended
     }
-
-    /// Runs a thread for about `budget` cycles, not counting its stalls. All its cycles are added to `cycles`.
-    fn turn(&mut self, index: usize, core: u32, mut budget: u64, cycles: &mut u64) -> End {
-        self.thread(index).core = core;
-        loop {
-            let Some(&header) = self.thread(index).words().first() else { return End::IsSilent };
-            let (progress, end) = match self.emulators[0].describe(header) {
-                Some((_, false)) => self.blocks(index, budget, usize::MAX, false),
-                Some((length, true)) => self.maybe_spin(index, length, budget),
-                None if (header as i64) < 0 => self.event(index),
-                None => (Progress::default(), (!self.define(header)).then_some(End::IsGarbled)),
-            };
-            self.thread(index).advance(progress.words);
-            self.words += progress.words as u64;
-            (*cycles, budget) = (*cycles + progress.cycles + progress.stall, budget.saturating_sub(progress.cycles));
-            if let Some(end) = end.or((budget == 0).then_some(End::Passes)) {
-                return end;
-            }
-        }
-    }
-
-    fn define(&mut self, header: u64) -> bool {
-        let Ok(number) = u32::try_from(header) else { return false };
-        let block = self.translation.block(number).or_else(|| {
-            self.poll();
-            self.translation.block(number)
-        });
-        block.inspect(|block| self.code.define(number, block, &mut self.emulators)).is_some()
-    }
-
-    /// The first emulator decides how far they all go.
-    fn blocks(&mut self, index: usize, budget: u64, most_words: usize, through_spins: bool) -> (Progress, Option<End>) {
-        let (Some(thread), [first, others @ ..]) = (&self.threads[index], &mut self.emulators[..]) else {
-            unreachable!()
-        };
-        let (runner, words) = (thread.runner(&self.spaces), thread.words());
-        let progress = first.run(runner, &words[..words.len().min(most_words)], budget, through_spins);
-        others.iter_mut().for_each(|emulator| _ = emulator.run(runner, &words[..progress.words], u64::MAX, true));
-        (progress, (progress.words == 0).then_some(End::IsGarbled))
-    }
-
-    fn maybe_spin(&mut self, index: usize, length: usize, budget: u64) -> (Progress, Option<End>) {
-        match self.spin(index) {
-            Ok(spinning) => spinning,
-            Err(Shape::Delays) => self.blocks(index, budget, length * 16, true),
-            Err(_) => self.blocks(index, budget, length, true),
-        }
-    }
-
-    /// If the thread has begun to spin, runs one pass and has it wait.
-    fn spin(&mut self, index: usize) -> Result<(Progress, Option<End>), Shape> {
-        let thread = self.threads[index].as_ref().filter(|_| self.by_stream.len() > 1).ok_or(Shape::Unknown)?;
-        let (runner, words) = (thread.runner(&self.spaces), thread.words());
-        let shape = spin::shape(words, &self.emulators[0]);
-        let Shape::Waits(length) = shape else { return Err(shape) };
-        let progress = run_pass(&words[..length], runner, &mut self.emulators);
-        let released_by = self.words + RING_WORDS * self.schedule.runnable() as u64;
-        let mut spin = Spin::new(&words[..length], &self.emulators[0], released_by);
-        // In virtual time the awaited write may have come first.
-        spin.is_released = spin.addresses.iter().any(|&address| self.emulators[0].has_just_regained(runner, address));
-        Ok((Progress { words: length, ..progress }, Some(End::Leaves(State::Spinning(spin)))))
-    }
-
-    fn event(&mut self, index: usize) -> (Progress, Option<End>) {
-        if matches!(Event::decode(self.thread(index).words()), Some((Event::Yield, _)))
-            && let Ok(spinning) = self.spin(index)
-        {
-            return spinning;
-        }
-        let thread = self.threads[index].as_mut().expect("it is running");
-        let words = thread.stream.words().get(thread.read..).unwrap_or_default();
-        let Some((event, length)) = Event::decode(words) else { return (Progress::default(), Some(End::IsGarbled)) };
-        let (image, spaces, emulators) = (thread.stream.image, &mut self.spaces, &mut self.emulators[..]);
-        let (mut progress, mut end) = (Progress::default(), None);
-        match event {
-            Event::Repeat { block, .. } | Event::Lanes { block, .. }
-                if emulators[0].describe(block.into()).is_none() =>
-            {
-                return (progress, (!self.define(block.into())).then_some(End::IsGarbled));
-            }
-            Event::Repeat { times, step, record, .. } => {
-                progress = on_all(emulators, |emulator| emulator.repeat(thread.runner(spaces), &record, times, step));
-            }
-            Event::Lanes { block, lanes } => {
-                progress =
-                    on_all(emulators, |emulator| emulator.scatter(thread.runner(spaces), block.into(), lanes.clone()));
-            }
-            Event::Allocate { address, size, caller } => {
-                spaces.allocate(
-                    (image, false),
-                    address..address.saturating_add(size),
-                    caller,
-                    &mut self.sink,
-                    emulators,
-                );
-            }
-            Event::Map { range, caller } => spaces.allocate((image, true), range, caller, &mut self.sink, emulators),
-            Event::Spawn { caller } => spaces.note_frames(image, thread.id, caller, &mut self.sink),
-            Event::Free { address } => spaces.free(image, address, emulators),
-            Event::Unmap { range } => spaces.unmap(image, range, emulators),
-            Event::Start { stack, .. } => spaces.start_thread(image, thread.id, stack, emulators),
-            Event::Named { name: bytes } => name(thread, Some(&bytes), &mut self.sink),
-            Event::Moved { core } => {
-                (thread.core, thread.is_pinned, end) = (core, true, Some(End::Leaves(State::Away)))
-            }
-            Event::Release => (thread.releases, end) = (thread.releases + 1, Some(End::Releases)),
-            Event::Sleep => (progress.cycles, end) = (SYSTEM_CALL_CYCLES, Some(End::Leaves(State::Away))),
-            Event::Yield => (progress.cycles, end) = (SYSTEM_CALL_CYCLES, Some(End::Yields)),
-            Event::Resume { .. } => {}
-        }
-        if self.words >= self.next_look {
-            self.next_look = 2 * self.words;
-            spaces.look_at_pointers(image);
-        }
-        (Progress { words: length, ..progress }, end)
-    }
-}
-
-/// Returns the progress of the first.
-fn on_all(emulators: &mut [Emulator], run: impl FnMut(&mut Emulator) -> Progress) -> Progress {
-    emulators.iter_mut().map(run).reduce(|first, _| first).unwrap_or_default()
-}
-
-fn run_pass(pass: &[u64], runner: Runner<'_>, emulators: &mut [Emulator]) -> Progress {
-    let records: Vec<u64> = spin::records(pass, &emulators[0]).flatten().flatten().copied().collect();
-    on_all(emulators, |emulator| emulator.run(runner, &records, u64::MAX, true))
 }
 
 fn name(thread: &Thread, bytes: Option<&[u8]>, sink: &mut Sink) {
