@@ -42,6 +42,11 @@ __attribute__((noinline)) void *add_up(void *index) {
     return NULL;
 }
 
+// Apart from main, whose frame would otherwise be both realigned and of varying size, which hides its locals.
+__attribute__((noinline)) static void run(void) {
+    run_threads(threads, add_up);
+}
+
 int main(int argc, char **argv) {
     CHECK(argc == 5);
     _Alignas(64) struct tally on_stack[MOST_THREADS] = {0};
@@ -51,6 +56,6 @@ int main(int argc, char **argv) {
     spacing = !strcmp(argv[1], "same") ? 0 : !strcmp(argv[1], "padded") ? 8 : 1;
     chosen = !strcmp(argv[1], "heap") ? on_heap : !strcmp(argv[1], "stack") ? on_stack : tallies;
     pthread_barrier_init(&start, NULL, threads);
-    run_threads(threads, add_up);
+    run();
     if (looks) printf("%ld\n", changes);
 }

@@ -3,6 +3,7 @@
 //! The object must be found while the program runs, before it is freed. Its field can wait for the debug information,
 //! which is read at the end.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use contend_symbols::{DebugInfo, FileAddr, UnwindCache};
@@ -17,6 +18,8 @@ use crate::sink::Sink;
 const CAPACITY: usize = 16 * 1024;
 /// How many of the most used addresses are looked up in the debug information.
 const NAMED: usize = 96;
+/// The heap may lie below the program, as it does under the translator.
+const USER_ADDRESSES: Range<u64> = 1 << 22..1 << 47;
 const POINTER_SEARCH_BYTES: u64 = 128 << 10;
 
 #[derive(Clone, Copy)]
@@ -36,7 +39,8 @@ pub enum Clue {
         pointers: Vec<Pointer>,
         allocated_at: Rc<[LocationId]>,
     },
-    Stack(LocationId, i64),
+    /// A place in a frame's code, the frame's extent, and the address.
+    Stack(LocationId, Range<u64>, u64),
 }
 
 /// How a datum on the heap was used.
@@ -67,7 +71,7 @@ impl Clue {
                     |(module, at, distance): &Pointer| names.debug_info(module)?.path_through_global(*at, *distance);
                 pointers.iter().find_map(by_global).or(by_local)
             }
-            Clue::Stack(frame, offset) => ask(frame, &|info, pc| info.stack_path(pc, *offset)),
+            Clue::Stack(code, frame, address) => ask(code, &|info, pc| info.path_in_frame(pc, frame.clone(), *address)),
         }
     }
 }
@@ -239,7 +243,7 @@ fn find(image: &Image, address: u64, time: Nanos, cache: &mut UnwindCache, sink:
     let location = image.locate(*code, sink);
     sink.insist_on(location);
     let object = Object { start: RuntimeAddr(frame.start), kind: ObjectKind::Stack { frame: Some(location) } };
-    Some((object, Clue::Stack(location, address as i64 - frame.end as i64)))
+    Some((object, Clue::Stack(location, frame.clone(), address)))
 }
 
 /// The program's globals that hold what may be pointers: where each is, and its value.
@@ -253,7 +257,10 @@ pub fn global_pointers(image: &Image) -> Vec<Pointer> {
             let range = mapping.at_runtime(range);
             let first = range.start.next_multiple_of(8);
             let words = memory.read_words(first, range.end.saturating_sub(first).min(POINTER_SEARCH_BYTES) as usize);
-            let found = (first..).step_by(8).zip(words).filter(|(_, word)| (range.end..1 << 47).contains(word));
+            let found = (first..)
+                .step_by(8)
+                .zip(words)
+                .filter(|(_, word)| USER_ADDRESSES.contains(word) && !range.contains(word));
             pointers.extend(found.map(|(at, word)| (mapping.module.clone(), mapping.in_file(at), word)));
         }
     }

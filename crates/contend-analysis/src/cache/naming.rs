@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{ObjectKind, Party};
 use crate::Place;
 use crate::catalog::Catalog;
-use crate::site::Sites;
+use crate::site::{Sites, is_openmp};
 
 #[derive(Default)]
 pub struct Known {
@@ -36,6 +36,8 @@ impl<'a> Naming<'a> {
             Object::Module(ref name) => (ObjectKind::Global, format!("unnamed data of {name}")),
             Object::Heap { at, is_mapped, .. } => {
                 let site = at.map_or("many other places".into(), |stack| self.sites.allocation_site(stack));
+                let library = at.and_then(|stack| self.sites.of(stack).library.clone()).filter(|name| is_openmp(name));
+                let site = library.map_or(site.clone(), |library| format!("{library}, for {site}"));
                 match is_mapped {
                     true => (ObjectKind::Mapping, format!("memory mapped in {site}")),
                     false => (ObjectKind::Heap, format!("heap allocated in {site}")),

@@ -38,7 +38,7 @@ impl Writer {
             }
             (_, Some(Fixed::Stack(thread))) => {
                 let frames = self.spaces.frames.get(thread)?.iter().filter(|(_, frame)| frame.contains(&address));
-                frames.map(|(code, frame)| Clue::Stack(*code, address.wrapping_sub(frame.end) as i64)).collect()
+                frames.map(|(code, frame)| Clue::Stack(*code, frame.clone(), address)).collect()
             }
             _ => return None,
         };

@@ -3,6 +3,7 @@
 //! A thread that is due and has no records is waited for, and a full ring stops its thread. Of the order in which
 //! things really happened, only that which blocking imposes is kept.
 
+mod absence;
 mod turn;
 
 use std::time::{Duration, Instant};
@@ -12,13 +13,14 @@ use contend_trace::cache::{self, Fact};
 use contend_trace::{Definition, Nanos};
 use rustc_hash::FxHashMap;
 
+use self::absence::Expected;
 use super::code::Code;
 use super::schedule::Schedule;
 use super::spaces::Spaces;
 use super::spin::Spin;
 use crate::Error;
 use crate::sink::Sink;
-use crate::translation::{Event, Moment, Notice, Stream, StreamId, Translation};
+use crate::translation::{Notice, Stream, StreamId, Translation};
 
 /// Later threads are counted together.
 const MOST_NAMED_THREADS: ThreadId = 4096;
@@ -102,6 +104,7 @@ pub struct Replay {
     by_stream: FxHashMap<StreamId, usize>,
     /// Those that are not in the schedule.
     absent: Vec<usize>,
+    expected: Expected,
     schedule: Schedule,
     named_threads: ThreadId,
     shortest_turn: u64,
@@ -125,6 +128,7 @@ impl Replay {
             schedule: Schedule::new(machines[0].cores),
             shortest_turn: (TRANSFERS_PER_TURN * u64::from(machines[0].transfer_latency)).clamp(1, LONGEST_TURN),
             next_look: RING_WORDS,
+            expected: Expected::new(),
             translation,
             emulators,
             spaces,
@@ -182,6 +186,7 @@ impl Replay {
         }
         let (start, end) = (self.words, self.words + BATCH_WORDS.max(WORDS_PER_ABSENTEE * self.absent.len()) as u64);
         while self.words < end {
+            self.await_expected();
             let Some((index, core)) = self.schedule.next() else { return self.words > start };
             let quiet = self.schedule.now().saturating_sub(self.last_handoff.1);
             let (words, mut cycles) = (self.words, 0);
@@ -193,6 +198,7 @@ impl Replay {
             match end {
                 End::Passes | End::Yields => self.schedule.pass(cycles, matches!(end, End::Yields)),
                 End::Releases => {
+                    self.expected.has_woken = true;
                     self.schedule.pass(cycles, false);
                     return true;
                 }
@@ -266,64 +272,6 @@ impl Replay {
         let Some(thread) = self.threads[index].take() else { return };
         self.by_stream.remove(&thread.stream.id);
         self.spaces.leave(thread.stream.image);
-    }
-
-    fn has_passed(&self, moment: Moment) -> bool {
-        let thread = self.by_stream.get(&moment.stream).and_then(|&index| self.threads[index].as_ref());
-        thread.is_none_or(|thread| thread.releases >= moment.count)
-    }
-
-    fn recall_absent(&mut self) {
-        self.recall(|_| true, false);
-        if self.schedule.runnable() == 0 {
-            self.recall(|_| true, true);
-        }
-    }
-
-    /// Puts back in the schedule the absent threads that can run. With `is_stuck`, no thread is left to wait for.
-    fn recall(&mut self, wanted: fn(&State) -> bool, is_stuck: bool) {
-        let mut place = 0;
-        while let Some(&index) = self.absent.get(place) {
-            let can_run =
-                wanted(&self.thread(index).state) && self.can_run(index, is_stuck && self.schedule.runnable() == 0);
-            let thread = self.thread(index);
-            if can_run {
-                thread.state = State::Runnable;
-                let (core, is_pinned) = (thread.core, thread.is_pinned);
-                self.schedule.enter(index, core, is_pinned);
-                self.absent.remove(place);
-            } else if wanted(&thread.state) && thread.stream.has_ended() {
-                self.remove(index);
-            } else {
-                place += 1;
-            }
-        }
-    }
-
-    fn can_run(&mut self, index: usize, is_stuck: bool) -> bool {
-        let Some(thread) = self.threads[index].as_mut() else { return false };
-        let (runner, emulator) = (thread.runner(&self.spaces), &mut self.emulators[0]);
-        let State::Spinning(spin) = &mut thread.state else {
-            let (after, core) = match Event::decode(thread.words()) {
-                Some((Event::Start { after, core, .. }, _)) => (after, core),
-                Some((Event::Resume { after }, _)) => (after, thread.core),
-                _ => return !thread.words().is_empty(),
-            };
-            thread.core = core;
-            return after.is_none_or(|moment| self.has_passed(moment));
-        };
-        let is_stale = spin.addresses.iter().any(|&address| !emulator.holds(runner, address));
-        spin.is_released |= is_stale || self.words >= spin.released_by;
-        if !spin.is_released && !is_stuck {
-            return false;
-        }
-        let (words, passes, has_ended) = spin.skip(thread.stream.words().get(thread.read..).unwrap_or_default());
-        if is_stale && !has_ended {
-            turn::run_pass(&spin.pass, runner, &mut self.emulators);
-        }
-        self.spins += passes;
-        thread.advance(words);
-        has_ended
     }
 }
 
