@@ -99,7 +99,7 @@ pub extern "C" fn bind(site: &Site) {
         Some(Kind::Start | Kind::Stop | Kind::Snapshot) => control,
         _ => return,
     };
-    if site.kind == Kind::RequestBegin as u32 {
+    if matches!(Kind::from_number(site.kind), Some(Kind::RequestBegin | Kind::SpanBegin)) {
         session.header().wants_detail.store(1, Relaxed);
     }
     let gate = if site.name.is_null() { &ALWAYS } else { gate_of(site.group()).unwrap_or(&ALWAYS) };

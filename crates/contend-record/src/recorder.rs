@@ -210,8 +210,11 @@ impl<'a> Recorder<'a> {
             experimenter.feedback.age(scene.now - previous);
             fullness = fullness.max(agents.drain(scene, &mut self.probes, &mut experimenter.feedback, is_last));
             // A task's time, like a single call's, is only as good as the switches that are recorded during it.
-            if session.header().wants_detail.load(Relaxed) != 0 || agents.schedulers.has_tasks {
-                scene.sink.want_detail();
+            let flag = &session.header().wants_detail;
+            match (flag.load(Relaxed) != 0 || agents.schedulers.has_tasks, scene.sink.wants_detail()) {
+                (true, _) => scene.sink.want_detail(),
+                (false, true) => flag.store(1, Relaxed),
+                (false, false) => {}
             }
             experimenter.clean_forks(scene);
             patching::serve(*session, &mut self.probes, &mut agents.schedulers.hooks, scene);
@@ -264,7 +267,8 @@ impl<'a> Recorder<'a> {
         }
         scene.threads.poll(scene.now, &mut scene.sink);
 
-        if scene.threads.lost_to_others > Nanos::millis(30).max(Nanos(scene.now.0 / 20)) {
+        let noticeable = if scene.sink.wants_detail() { Nanos::millis(5) } else { Nanos::millis(30).max(Nanos(scene.now.0 / 20)) };
+        if scene.threads.lost_to_others > noticeable {
             self.neighbours.survey(scene.now, |pid| scene.program.id_of(pid).is_some(), &mut scene.sink);
         }
         if let Some(total) =

@@ -9,7 +9,7 @@ use libtest_mimic::Trial;
 const PRLIMIT: &str = "command -v prlimit";
 const PID_NAMESPACES: &str = "unshare -rpf --mount-proc true";
 const UNPRIVILEGED_RECORDS: &str =
-    "test $(cat /proc/sys/kernel/perf_event_paranoid) -le 2 && contend doctor | grep -q '^ok *kernel records'";
+    "test $(cat /proc/sys/kernel/perf_event_paranoid) -le 2 && contend doctor --no-costs | grep -q '^ok *kernel records'";
 
 pub fn all() -> Vec<Trial> {
     let mut all = trials![
