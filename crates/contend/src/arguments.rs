@@ -43,6 +43,8 @@ pub enum Command {
     Estimate(commands::estimate::Arguments),
     Doctor(commands::doctor::Arguments),
     Header(commands::header::Arguments),
+    Completions(commands::shell::Completions),
+    Man(commands::shell::Man),
     #[command(hide = true)]
     DemoProgram,
 }

@@ -53,6 +53,8 @@ fn main() {
         Command::Estimate(arguments) => commands::estimate::run(arguments),
         Command::Doctor(doctor) => commands::doctor::run(doctor),
         Command::Header(arguments) => Ok(commands::header::run(arguments)),
+        Command::Completions(arguments) => Ok(commands::shell::completions(arguments)),
+        Command::Man(arguments) => Ok(commands::shell::man(arguments)),
         Command::DemoProgram => {
             demo_program::run();
             Ok(Ending::Code(0))

@@ -11,5 +11,6 @@ pub mod import;
 pub mod report;
 pub mod requests;
 pub mod run;
+pub mod shell;
 pub mod stat;
 pub mod threads;
