@@ -24,9 +24,11 @@ macro_rules! arguments {
 }
 
 arguments! {
-    u8, u16, u32, u64, usize => 1, |value| *value as u64;
+    u64 => 1, |value| *value;
+    u8, u16, u32, usize => 1, |value| *value as u64;
     i8, i16, i32, i64, isize => 2, |value| *value as u64;
-    f32, f64 => 3, |value| f64::from(*value).to_bits();
+    f64 => 3, |value| value.to_bits();
+    f32 => 3, |value| f64::from(*value).to_bits();
     bool => 4, |value| u64::from(*value);
     str => 6, |value| text(value);
 }

@@ -267,7 +267,8 @@ impl<'a> Recorder<'a> {
         }
         scene.threads.poll(scene.now, &mut scene.sink);
 
-        let noticeable = if scene.sink.wants_detail() { Nanos::millis(5) } else { Nanos::millis(30).max(Nanos(scene.now.0 / 20)) };
+        let noticeable =
+            if scene.sink.wants_detail() { Nanos::millis(5) } else { Nanos::millis(30).max(Nanos(scene.now.0 / 20)) };
         if scene.threads.lost_to_others > noticeable {
             self.neighbours.survey(scene.now, |pid| scene.program.id_of(pid).is_some(), &mut scene.sink);
         }

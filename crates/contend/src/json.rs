@@ -6,31 +6,13 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::ser::{CompactFormatter, Formatter, PrettyFormatter, Serializer};
 
+use crate::destination::{check_writable, written};
 use crate::failure::Failure;
 
 pub enum Json {
     Nowhere,
     StandardOutput,
     File(PathBuf),
-}
-
-/// Fails now if the file cannot be written, rather than after a long run; and refuses to write over a recording.
-pub fn check_writable(option: &str, path: &Path, recordings: &[&Path]) -> Result<(), Failure> {
-    let is_recording =
-        || path.is_file() && std::fs::File::open(path).is_ok_and(|file| contend_trace::Reader::new(file).is_ok());
-    if recordings.iter().any(|recording| std::path::absolute(recording).ok() == std::path::absolute(path).ok())
-        || is_recording()
-    {
-        return Err(Failure::Usage(format!("{option} {path:?} would overwrite a recording; choose another name")));
-    }
-    let tried = match std::fs::metadata(path) {
-        Ok(existing) if existing.is_file() || existing.is_dir() => {
-            std::fs::File::options().append(true).open(path).map(drop)
-        }
-        Ok(_) => Ok(()),
-        Err(_) => std::fs::File::create(path).and_then(|_| std::fs::remove_file(std::fs::canonicalize(path)?)),
-    };
-    tried.map_err(|cause| Failure::Write { path: path.to_owned(), cause })
 }
 
 impl Json {
@@ -76,11 +58,6 @@ impl Json {
             Json::StandardOutput => (Path::new("standard output"), write(&mut io::stdout().lock())),
             Json::File(path) => (path.as_path(), std::fs::File::create(path).and_then(|mut file| write(&mut file))),
         };
-        match result {
-            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Failure::Write { path: path.to_owned(), cause })
-            }
-            _ => Ok(()),
-        }
+        written(path, result)
     }
 }

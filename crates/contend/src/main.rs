@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod demo_program;
+mod destination;
 mod ending;
 mod failure;
 mod html;

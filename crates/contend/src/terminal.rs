@@ -166,8 +166,9 @@ pub fn report(report: &Report, trace: &Path, details: bool) -> String {
     let cost = recording.predicted_overhead.map_or("an unknown amount".into(), |share| {
         if share > 1.0 { "more than the program's own time".into() } else { format!("about {}", percent(share)) }
     });
-    let more = if details { String::new() } else { format!(" More: contend report --details {}", trace.display()) };
-    text + &paragraph("", &format!("Observing cost {cost}. Recording: {}.{more}", trace.display()))
+    let next = if report.findings.is_empty() && !details { "--details" } else { "--html report.html" };
+    text + &paragraph("", &format!("Observing cost {cost}. Recording: {}.", trace.display()))
+        + &printable(&format!("More: contend report {next} {}", trace.display())) + "\n"
 }
 
 fn cell<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {

@@ -37,6 +37,20 @@ pub fn factor(speedup: f64) -> String {
     if speedup < 1.5 { format!("{speedup:.2}") } else { format!("{speedup:.1}") }
 }
 
+pub fn grouped(number: f64) -> String {
+    let digits = format!("{number:.0}");
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+pub fn amount(number: f64, unit: Option<&str>) -> String {
+    match unit {
+        None => grouped(number),
+        Some("ns") => format!("{:.2} ms", number / 1e6),
+        Some(unit) => format!("{number:.2} {}", printable(unit)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

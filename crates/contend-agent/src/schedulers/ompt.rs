@@ -91,7 +91,7 @@ extern "C" fn implicit_task(endpoint: i32, region: Option<&u64>, task: &mut u64,
     match region {
         _ if flags & INITIAL != 0 => {}
         Some(&construct) if endpoint == BEGIN => {
-            *task = IS_IMPLICIT | (construct << 22 ^ tid()) % IS_IMPLICIT;
+            *task = IS_IMPLICIT | ((construct << 22 ^ tid()) % IS_IMPLICIT);
             note(Kind::ToolRun, *task, construct);
         }
         _ => note(Kind::ToolSuspend, *task, 0),

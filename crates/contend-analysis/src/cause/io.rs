@@ -13,8 +13,10 @@ use crate::tally::io::{Kind, Lengths, Medium, Tally};
 use crate::{Cause, duration};
 
 const LEAST_CALLS: u64 = 4;
-/// Any call that sleeps comes back a little later on a busier machine.
+/// Any call that sleeps comes back a little later on a busier machine. A disk's loss below this share is scored, but
+/// most of it may be that.
 const LEAST_SHARE: f64 = 0.2;
+const MINOR_SPREAD: f64 = 0.1;
 
 fn mean(lengths: &[&Lengths]) -> f64 {
     ratio(lengths.iter().map(|part| part.sum).sum(), lengths.iter().map(|part| part.count as f64).sum())
@@ -54,7 +56,8 @@ fn compare<'a>(kind: Kind, io: &'a Tally) -> Option<Comparison<'a>> {
     };
     let (low, high) =
         interval(&mut (0..REPLICATES).map(|_| 1.0 - ratio(resample(&baseline), resample(others))).collect::<Vec<_>>());
-    (share > LEAST_SHARE).then(|| Comparison {
+    let low = if share > LEAST_SHARE { low } else { share * MINOR_SPREAD };
+    (share > if io.medium == Some(Medium::Disk) { 0.0 } else { LEAST_SHARE }).then(|| Comparison {
         kind,
         io,
         alone,
@@ -147,7 +150,7 @@ fn contention(evidence: &Evidence<'_>, medium: Medium, mut compared: Vec<Compari
         ),
     };
     rest.iter()
-        .filter(|comparison| comparison.spread.0 > 0.0)
+        .filter(|comparison| comparison.spread.0 > 0.0 && comparison.share > LEAST_SHARE)
         .for_each(|comparison| loss.absorb(&by_thread(comparison), comparison.spread));
     if medium != Medium::AddressSpace {
         loss.resource = Some(call(evidence, &main.kind));

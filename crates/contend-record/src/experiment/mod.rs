@@ -138,13 +138,11 @@ impl<'a> Experimenter<'a> {
         let subjects: Vec<_> =
             if sites.is_empty() { vec![None] } else { blocks.iter().map(|(_, block)| Some(*block)).collect() };
         subjects.iter().for_each(|subject| *self.trials.entry(*subject).or_default() += 1);
-        // The budget is a ceiling. The more often one of these blocks has been tried, the less is to be learnt.
-        let most_trials = subjects.iter().map(|subject| self.trials[subject]).max().unwrap_or(0);
+        // The budget is a ceiling. The more often these blocks have been tried, the less is to be learnt.
+        let trials =
+            subjects.iter().map(|subject| self.trials[subject].min(200)).sum::<u32>() / subjects.len().max(1) as u32;
         self.not_before = scene.now
-            + design
-                .cost()
-                .min(Nanos::millis(2))
-                .times((f64::from(most_trials.min(200)) * 4.0 / scene.budget.scale()) as u64);
+            + design.cost().min(Nanos::millis(2)).times((f64::from(trials) * 4.0 / scene.budget.scale()) as u64);
         self.feedback.begin((windows.0, design.window), &blocks, design.form, !sites.is_empty());
         if let (Form::LongSolo, [(_, Soloist::Thread(tid))]) = (design.form, &design.soloists[..]) {
             *self.long_solos.entry(*tid).or_insert(LONG_SOLOS) -= 1;

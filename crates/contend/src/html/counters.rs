@@ -12,7 +12,7 @@ use maud::{Markup, html};
 use super::{brief, brief_time, hero, time};
 use crate::commands::estimate::evaluation;
 use crate::commands::stat::document::{Count, Document, Status};
-use crate::commands::stat::table::amount;
+use crate::text::amount;
 use crate::text::percent;
 
 /// More slices than this are taken together.

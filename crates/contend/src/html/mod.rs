@@ -23,9 +23,8 @@ use contend_page::table::Cell;
 use contend_page::{Page, note};
 use maud::{Markup, html};
 
-use crate::commands::stat::sheet::{refuse_overwriting, written};
+use crate::destination::{check_writable, refuse_overwriting, written};
 use crate::failure::Failure;
-use crate::json::check_writable;
 use crate::terminal::{paragraph, to_stderr};
 use sources::Sources;
 
@@ -143,7 +142,7 @@ fn time_cell(nanoseconds: impl Into<Option<u64>>) -> Cell {
 }
 
 fn count_cell(count: impl Into<Option<u64>>) -> Cell {
-    Cell::figure(count.into().map(|count| count as f64), crate::commands::stat::table::grouped)
+    Cell::figure(count.into().map(|count| count as f64), crate::text::grouped)
 }
 
 /// The top of a page: its answer, and a few figures.

@@ -8,8 +8,7 @@ use libtest_mimic::Trial;
 
 const PRLIMIT: &str = "command -v prlimit";
 const PID_NAMESPACES: &str = "unshare -rpf --mount-proc true";
-const UNPRIVILEGED_RECORDS: &str =
-    "test $(cat /proc/sys/kernel/perf_event_paranoid) -le 2 && contend doctor --no-costs | grep -q '^ok *kernel records'";
+const UNPRIVILEGED_RECORDS: &str = "test $(cat /proc/sys/kernel/perf_event_paranoid) -le 2 && contend doctor --no-costs | grep -q '^ok *kernel records'";
 
 pub fn all() -> Vec<Trial> {
     let mut all = trials![

@@ -16,10 +16,11 @@ use contend_trace::Item;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::arguments::DEFAULT_TRACE;
+use crate::destination::check_writable;
 use crate::ending::Ending;
 use crate::failure::{Failure, OWN_FAILURE};
 use crate::html::{self, HtmlWithSource};
-use crate::json::{Json, check_writable};
+use crate::json::Json;
 use crate::options::placeholders;
 use crate::{recording, terminal, text};
 

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use contend_counters::Estimate;
 
 use super::input::Input;
-use crate::commands::stat::sheet::{push_number, push_text, written};
+use crate::commands::stat::sheet::{push_number, push_text};
+use crate::destination::written;
 use crate::failure::Failure;
 
 /// Output is written in pieces of about this size.

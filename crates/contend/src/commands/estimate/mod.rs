@@ -11,7 +11,7 @@ use contend_counters::{Estimate, Method, Policy, Sum};
 use serde::Serialize;
 
 use super::stat::document::Count;
-use super::stat::sheet::refuse_overwriting;
+use crate::destination::refuse_overwriting;
 use crate::ending::Ending;
 use crate::failure::Failure;
 use crate::html::{self, Html};

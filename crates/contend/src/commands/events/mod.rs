@@ -12,6 +12,7 @@ use contend_trace::{Item, Reader};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::arguments::DEFAULT_TRACE;
+use crate::destination::written;
 use crate::ending::Ending;
 use crate::failure::Failure;
 use crate::json::Json;
@@ -122,15 +123,9 @@ pub fn run(Arguments { trace, json, limit, stacks, definitions, filters }: Argum
     })
 }
 
-/// A closed pipe is no failure.
 fn to_stdout(print: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
     let mut output = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    match print(&mut output).and_then(|()| output.flush()) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure::Write { path: "standard output".into(), cause })
-        }
-        _ => Ok(()),
-    }
+    written("standard output".as_ref(), print(&mut output).and_then(|()| output.flush()))
 }
 
 /// In a pipe each event has one line, however long, and all other lines begin with `#`.

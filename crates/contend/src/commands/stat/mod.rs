@@ -16,6 +16,7 @@ use contend_record::pmu::Catalog;
 
 use super::estimate::input::cells;
 use crate::arguments::{number, seconds};
+use crate::destination::refuse_overwriting;
 use crate::ending::Ending;
 use crate::failure::{Failure, OWN_FAILURE};
 use crate::html::{self, Html};
@@ -82,9 +83,9 @@ impl Arguments {
     fn check_outputs(&self) -> Result<Json, Failure> {
         let program = self.command.iter().map(AsRef::as_ref);
         let mut taken: Vec<_> = self.estimating.inputs().chain(program.take(1)).collect();
-        sheet::refuse_overwriting("--json", self.json.as_deref(), &taken)?;
+        refuse_overwriting("--json", self.json.as_deref(), &taken)?;
         taken.extend(self.json.as_deref());
-        sheet::refuse_overwriting("--csv", self.csv.as_deref(), &taken)?;
+        refuse_overwriting("--csv", self.csv.as_deref(), &taken)?;
         self.html.check(taken.into_iter().chain(self.csv.as_deref()))?;
         let (json, csv) = (Json::new(self.json.as_deref(), &[])?, Json::new(self.csv.as_deref(), &[])?);
         if self.pid.is_none() {

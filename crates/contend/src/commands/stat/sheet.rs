@@ -2,10 +2,10 @@
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::document::{Count, Document};
+use crate::destination::written;
 use crate::failure::Failure;
 use crate::text::printable;
 
@@ -27,29 +27,6 @@ pub fn push_number(line: &mut String, number: Option<f64>) {
         Some(number) => write!(line, "{number},"),
         None => write!(line, ","),
     };
-}
-
-/// A closed pipe is no failure.
-pub fn written(path: &Path, result: io::Result<()>) -> Result<(), Failure> {
-    match result {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(Failure::Write { path: path.to_owned(), cause }),
-        _ => Ok(()),
-    }
-}
-
-pub fn refuse_overwriting(option: &str, output: Option<&Path>, others: &[&Path]) -> Result<(), Failure> {
-    let identity =
-        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-    let is_same = |output: &Path, other: &Path| {
-        identity(output)
-            .map_or(output == other && !output.exists() && output != "-", |own| Some(own) == identity(other))
-    };
-    match output.filter(|output| others.iter().any(|other| is_same(output, other))) {
-        Some(path) => Err(Failure::Usage(format!(
-            "{option} {path:?} would overwrite another of this command's files; choose another name"
-        ))),
-        None => Ok(()),
-    }
 }
 
 /// A row for each event in each interval, in each thread, and in total.

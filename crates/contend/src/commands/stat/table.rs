@@ -9,24 +9,10 @@ use contend_trace::counters::Fact;
 use super::document::{Count, Document, Event, Status};
 use super::metrics::Metric;
 use crate::terminal::paragraph;
-use crate::text::{percent, printable};
+use crate::text::{amount, percent};
 
 const HEADING: &str = "            count   95% +/- counted  event\n";
 const MOST_THREADS: usize = 32;
-
-pub fn grouped(number: f64) -> String {
-    let digits = format!("{number:.0}");
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
-}
-
-pub fn amount(number: f64, unit: Option<&str>) -> String {
-    match unit {
-        None => grouped(number),
-        Some("ns") => format!("{:.2} ms", number / 1e6),
-        Some(unit) => format!("{number:.2} {}", printable(unit)),
-    }
-}
 
 fn row(lead: &str, count: &Count<'_>, fact: &Fact) -> String {
     let unit = fact.unit.as_deref();
