@@ -47,4 +47,3 @@ pub fn refuse_overwriting(option: &str, output: Option<&Path>, others: &[&Path])
         None => Ok(()),
     }
 }
-

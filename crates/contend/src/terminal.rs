@@ -168,7 +168,8 @@ pub fn report(report: &Report, trace: &Path, details: bool) -> String {
     });
     let next = if report.findings.is_empty() && !details { "--details" } else { "--html report.html" };
     text + &paragraph("", &format!("Observing cost {cost}. Recording: {}.", trace.display()))
-        + &printable(&format!("More: contend report {next} {}", trace.display())) + "\n"
+        + &printable(&format!("More: contend report {next} {}", trace.display()))
+        + "\n"
 }
 
 fn cell<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {

@@ -64,7 +64,7 @@ fn run_in_turn(lines: [&OsStr; 2], runs: u32, is_illustrated: bool) -> Result<([
             sampling: Default::default(),
             counting: Default::default(),
             retention: Default::default(),
-            tracepoints: Default::default(),
+            tracepoints: contend_record::tracepoints::Options::Off,
         };
         check(line, contend_record::record(&options)?.status.unwrap_or_default())?;
         recording::analyse(&options.output, is_illustrated)

@@ -27,7 +27,7 @@ fn options(recording: Recording, target: Target) -> Result<Options, Failure> {
         sampling: sampling.resolve()?,
         counting: counting.resolve()?,
         retention: retention.resolve()?,
-        tracepoints: tracepoints.resolve()?,
+        tracepoints: tracepoints.resolve(),
     })
 }
 
@@ -67,7 +67,8 @@ pub fn run(run: Run) -> Result<Ending, Failure> {
     run_as(run, None)
 }
 
-fn run_as(Run { record, results }: Run, name: Option<&str>) -> Result<Ending, Failure> {
+fn run_as(Run { mut record, results }: Run, name: Option<&str>) -> Result<Ending, Failure> {
+    record.recording.tracepoints.only_if_asked();
     let json = Json::new(results.json.as_deref(), &[&record.recording.output])?;
     results.page.html.check(results.json.iter().chain([&record.recording.output]))?;
     observe_and_present(record, None, &json, |trace| {

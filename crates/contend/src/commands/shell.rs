@@ -45,7 +45,10 @@ pub fn man(_: Man) -> Ending {
             part.render_options_section(&mut text)?;
             part.render_extra_section(&mut text)?;
             let text = String::from_utf8_lossy(&text).replace(".SH ", ".SS ").replace(".SS EXTRA", ".PP");
-            page.extend(text.replace(".SS DESCRIPTION", &format!(".SH \"CONTEND {}\"", command.get_name().to_uppercase())).bytes());
+            page.extend(
+                text.replace(".SS DESCRIPTION", &format!(".SH \"CONTEND {}\"", command.get_name().to_uppercase()))
+                    .bytes(),
+            );
         }
         Ok(())
     };
