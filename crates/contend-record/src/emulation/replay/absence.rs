@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use procfs::FromRead;
 use procfs::process::Stat;
 
-use super::{Replay, State, Thread, turn};
+use super::{PATIENCE, Replay, State, Thread, turn};
 use crate::translation::{Event, Moment};
 
 /// With no expected thread arriving for this long, the rest were waiting for something else.
@@ -24,11 +24,19 @@ pub struct Expected {
     since: Instant,
     /// In vain. The program needed the rest of the time anyway.
     spent: Duration,
+    /// Since when no thread could run.
+    stuck_since: Option<Instant>,
 }
 
 impl Expected {
     pub fn new() -> Expected {
-        Expected { threads: Vec::new(), has_woken: false, since: Instant::now(), spent: Duration::ZERO }
+        Expected {
+            threads: Vec::new(),
+            has_woken: false,
+            since: Instant::now(),
+            spent: Duration::ZERO,
+            stuck_since: None,
+        }
     }
 
     fn is_any(&self) -> bool {
@@ -47,6 +55,8 @@ impl Replay {
         if self.schedule.runnable() == 0 {
             self.recall(|_| true, true);
         }
+        let is_stuck = self.schedule.runnable() == 0;
+        self.expected.stuck_since = is_stuck.then(|| self.expected.stuck_since.unwrap_or_else(Instant::now));
     }
 
     /// Puts back in the schedule the absent threads that can run. With `is_stuck`, no thread is left to wait for.
@@ -79,7 +89,9 @@ impl Replay {
                 _ => return !thread.words().is_empty(),
             };
             thread.core = core;
-            return after.is_none_or(|moment| self.has_passed(moment));
+            // Streams that wait for each other are wrong, but must not stop the program for good.
+            let is_hopeless = is_stuck && self.expected.stuck_since.is_some_and(|since| since.elapsed() > PATIENCE);
+            return after.is_none_or(|moment| self.has_passed(moment) || is_hopeless);
         };
         let is_stale = spin.addresses.iter().any(|&address| !emulator.holds(runner, address));
         if is_stale && !spin.is_released {
