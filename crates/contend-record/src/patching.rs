@@ -22,7 +22,9 @@ pub fn serve(session: Session<'_>, probes: &mut Probes, hooks: &mut Hooks, scene
     });
     let follows_tasks = session.header().follows_tasks.load(Relaxed) != 0;
     for (id, process, loads) in waiting.collect::<Vec<_>>() {
-        scene.program.read_maps(id, &mut scene.sink);
+        if crate::host::proc_is_ours() {
+            scene.program.read_maps(id, &mut scene.sink);
+        }
         if loads == process.loads_probed.load(Relaxed) {
             let survey =
                 if hooks.has_scheduler(&scene.program.images[&id]) { Survey::HasScheduler } else { Survey::Plain };

@@ -72,7 +72,7 @@ struct Process {
     suspended: Suspended,
     stacks: fibers::Stacks,
     /// Of fibers' functions and OpenMP's constructs, by address.
-    labels: FxHashMap<u64, LabelId>,
+    labels: FxHashMap<(u64, naming::Code), LabelId>,
 }
 
 #[derive(Default)]
@@ -104,7 +104,7 @@ impl Schedulers {
             [Scheduler::Marked, Scheduler::Tokio, Scheduler::OpenMp].map(|scheduler| TaskKey { scheduler, id });
         let mut label = |address: u64, code: naming::Code| {
             *labels
-                .entry(address)
+                .entry((address, code))
                 .or_insert_with(|| self.namer.label(runner.image, address, code, &mut self.labels, scene))
         };
         self.has_tasks = true;

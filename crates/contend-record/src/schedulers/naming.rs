@@ -10,7 +10,7 @@ use crate::program::{ImageId, Modules};
 use crate::scene::Scene;
 use crate::sink::Sink;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Code {
     Fiber,
     /// The function that GCC made of an OpenMP construct.
@@ -25,7 +25,7 @@ pub enum Code {
 
 #[derive(Default)]
 pub struct Namer {
-    known: FxHashMap<LocationId, (LabelId, String, Code)>,
+    known: FxHashMap<(LocationId, Code), (LabelId, String)>,
 }
 
 /// The arguments of the generic whose list begins with `opening`.
@@ -73,7 +73,9 @@ impl Namer {
             Some(image) => image.locate(address, sink),
             None => sink.location(None, 0, || None),
         };
-        let known = self.known.entry(location).or_insert_with(|| {
+        // For code that GCC built, LLVM's runtime at times gives a task the address of the region around it.
+        let is_region = self.known.contains_key(&(location, Code::Construct { is_task: false }));
+        let known = self.known.entry((location, code)).or_insert_with(|| {
             let function = image.and_then(|image| image.mapping(address)).map_or("unknown code".into(), |mapping| {
                 let offset = mapping.in_file(address);
                 let symbol = mapping.binary().and_then(|binary| binary.function_name(offset));
@@ -81,18 +83,19 @@ impl Namer {
             });
             let name = match code {
                 Code::Fiber => fiber_name(&function).to_owned(),
+                Code::Construct { is_task: true } if is_region => format!("task within the region {function}"),
                 Code::Body { is_task } | Code::Construct { is_task } => {
                     format!("{} {function}", if is_task { "task" } else { "region" })
                 }
             };
-            (labels.of_task(name.clone(), None, location, sink), name, code)
+            (labels.of_task(name.clone(), None, location, sink), name)
         });
         known.0
     }
 
     /// Only its line tells one OpenMP construct from another in the same function.
     pub fn add_lines(&mut self, modules: &Modules, names: &mut Names, sink: &mut Sink) {
-        for (location, (id, name, _)) in self.known.drain().filter(|(_, (.., code))| !matches!(code, Code::Fiber)) {
+        for ((location, _), (id, name)) in self.known.drain().filter(|((_, code), _)| *code != Code::Fiber) {
             let place = sink.locations[location.0 as usize];
             let info = place.module.and_then(|module| names.debug_info(&modules.all[module.0 as usize]));
             let frame = info.and_then(|info| info.frames(FileAddr(place.offset)).into_iter().next());

@@ -40,7 +40,7 @@ fn eight_threads_on_sixteen_cores_share_falsely_unless_padded() {
 fn sharing_is_named_on_the_heap_and_on_a_stack() {
     let bench = bench(&["cache/handoffs"]);
     for (layout, parts) in
-        [("heap", ["].hits", "allocated in main (handoffs.c:"]), ("stack", ["on_stack[", "stack of"])]
+        [("heap", ["chosen", "hits, heap allocated in main (handoffs.c:"]), ("stack", ["on_stack[", "stack of"])]
     {
         let report = emulate(&bench, &format!("CACHE --cores 4 -- ./handoffs {layout} 2 100000 0"));
         let data = entry(&report, "findings", "class", "false_sharing")["data"].as_str().unwrap();
