@@ -114,6 +114,8 @@ pub enum Hook {
     GompRegion,
     GompTask,
     GompWait,
+    /// The slow paths of parking_lot's locks, whose threads sleep on words of their own.
+    ParkingLock,
 }
 
 impl Hook {
@@ -125,7 +127,7 @@ impl Hook {
     #[inline(always)]
     pub fn from_word(word: u32) -> Option<(Hook, u32)> {
         use Hook::*;
-        const ALL: [Hook; 12] = [
+        const ALL: [Hook; 13] = [
             MakeContext,
             SwapContext,
             SetContext,
@@ -138,6 +140,7 @@ impl Hook {
             GompRegion,
             GompTask,
             GompWait,
+            ParkingLock,
         ];
         Some((*ALL.get(word as usize & 0xff)?, word >> 8))
     }

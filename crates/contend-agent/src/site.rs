@@ -91,6 +91,10 @@ impl Caller {
         }
     }
 
+    pub fn parking_lock(&self) -> Option<usize> {
+        crate::schedulers::parking::lock(self.sp, self.readable_end())
+    }
+
     /// The end of the stack if this is surely a thread's own; on a fiber's, only the present page is known to exist.
     fn readable_end(&self) -> usize {
         let local = crate::thread::local();

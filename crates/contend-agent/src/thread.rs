@@ -24,6 +24,7 @@ pub struct Local {
     pub given_up_at: Cell<u64>,
     /// The last tokio task's table of functions, and where it says that a task has its id.
     pub vtable: Cell<(usize, crate::schedulers::tokio::Layout)>,
+    pub slow_path: Cell<crate::schedulers::parking::SlowPath>,
     /// OpenMP tasks made so far.
     pub tasks_made: Cell<u32>,
     pub locks_held: Cell<u32>,

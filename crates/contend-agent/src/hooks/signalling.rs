@@ -37,7 +37,13 @@ fn futex(caller: Caller, [word, operation, value]: [usize; 3], call: impl FnOnce
     const UNLOCK_PI: usize = 7;
     const WAIT_BITSET: usize = 9;
     const WAKE_BITSET: usize = 10;
-    match operation & 0x7f {
+    // A thread that sleeps for one of parking_lot's locks waits for that, as if the kernel knew of it.
+    let (operation, word) = match (operation & 0x7f, caller.parking_lock()) {
+        (WAIT | WAIT_BITSET, Some(lock)) => (LOCK_PI, lock),
+        (WAKE | WAKE_BITSET, Some(lock)) => (UNLOCK_PI, lock),
+        (operation, _) => (operation, word),
+    };
+    match operation {
         WAIT | WAIT_BITSET => {
             Wait { detail: value as u32 as usize, ..Wait::new(caller, Class::Futex, word) }.time(call)
         }

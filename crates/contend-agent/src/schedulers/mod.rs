@@ -5,6 +5,7 @@
 
 pub mod gomp;
 mod ompt;
+pub mod parking;
 pub mod tokio;
 
 use core::sync::atomic::AtomicBool;
@@ -62,6 +63,7 @@ pub extern "C" fn enter(word: u32, arguments: &mut [usize; 3], sp: u64) {
             Hook::BoostJump => switch(first as u64),
             Hook::GompRegion | Hook::GompTask => arguments[0] = gomp::wrap(first, hook == Hook::GompTask),
             Hook::GompWait => marks::push(Kind::BodyWait, []),
+            Hook::ParkingLock => parking::enter(first, sp as usize),
         }
     }
 }

@@ -32,16 +32,21 @@ struct Comparison<'a> {
     spread: (f64, f64),
 }
 
-fn compare<'a>(kind: Kind, io: &'a Tally) -> Option<Comparison<'a>> {
+/// `twins` are the same call's on other files, whose time alone may stand in for this one's.
+fn compare<'a>(kind: Kind, io: &'a Tally, twins: impl Iterator<Item = &'a Tally>) -> Option<Comparison<'a>> {
     // A full socket drains while its sender pauses, so only a solo window shows what another socket's traffic costs.
     let needs_window =
         io.medium == Some(Medium::Network) && io.behind.top().is_some_and(|(_, other)| other.file != kind.file);
-    let baseline = if io.in_solo_window.count >= 4 * LEAST_CALLS || needs_window {
+    let mut baseline = if io.in_solo_window.count >= 4 * LEAST_CALLS || needs_window {
         vec![&io.in_solo_window]
     } else {
         vec![&io.in_solo_window, &io.alone]
     };
-    if baseline.iter().map(|part| part.count).sum::<u64>() < LEAST_CALLS || io.beside.count < LEAST_CALLS {
+    let is_scant = |baseline: &[&Lengths]| baseline.iter().map(|part| part.count).sum::<u64>() < LEAST_CALLS;
+    if is_scant(&baseline) && io.medium == Some(Medium::Disk) {
+        baseline.extend(twins.flat_map(|twin| [&twin.in_solo_window, &twin.alone]));
+    }
+    if is_scant(&baseline) || io.beside.count < LEAST_CALLS {
         return None;
     }
     let (alone, others) = (mean(&baseline), [&io.beside, &io.alone]);
@@ -78,11 +83,16 @@ pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
         evidence.tally.io.tallies.iter().filter(|(_, io)| io.by_thread.total() >= 0.001 * evidence.wall).collect();
     kinds.sort_by(|a, b| b.1.by_thread.total().total_cmp(&a.1.by_thread.total()).then(a.0.cmp(b.0)));
     kinds.truncate(256);
+    let place = |kind: &Kind| evidence.tally.catalog.file(kind.file).map(|file| file.kind);
+    let twins = |own: Kind| {
+        let is_twin = move |kind: &Kind| own.is_like(kind) && kind.file != own.file && place(kind) == place(&own);
+        kinds.iter().filter(move |(kind, _)| is_twin(kind)).map(|(_, io)| *io)
+    };
     let contention = |medium| {
         let compared: Vec<_> = kinds
             .iter()
             .filter(|(_, io)| io.medium == Some(medium))
-            .filter_map(|(kind, io)| compare(**kind, io))
+            .filter_map(|(kind, io)| compare(**kind, io, twins(**kind)))
             .collect();
         contention(evidence, medium, compared)
     };

@@ -47,7 +47,7 @@ pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
         let by_site = || format!("at {:?}", site.place.function);
         let family = match library_lock(&site) {
             Some((name, _)) if !site.is_in_openmp() => name.to_owned(),
-            _ if address == 0 || site.is_in_openmp() || site.calls_any(&["parking_lot"]) => by_site(),
+            _ if address == 0 || site.is_in_openmp() || sleeps_elsewhere(&lock, &site) => by_site(),
             _ => evidence.sites.family(pid, address).unwrap_or_else(|| {
                 if lock.waits > 0 && lock.by_thread.total() > 0.05 * evidence.wall {
                     format!("{} {address}", pid.0)
@@ -65,9 +65,14 @@ pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
         .collect()
 }
 
+/// parking_lot's threads sleep on words of their own, and only a probe of its slow path tells the lock.
+fn sleeps_elsewhere(lock: &Lock, site: &Site) -> bool {
+    !lock.is_mutex && site.calls_any(&["parking_lot"])
+}
+
 /// The address that best stands for the lock, if any does.
 fn address(evidence: &Evidence<'_>, lock: &Lock, site: &Site) -> Option<(Pid, u64)> {
-    if !site.calls_any(&["parking_lot"]) {
+    if !sleeps_elsewhere(lock, site) {
         return lock.addresses.iter().filter(|(address, _)| address.1 != 0).collect::<Sums<_>>().top();
     }
     let in_function = evidence
@@ -104,7 +109,7 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
             format!("{name} ({named})")
         }
         (Some((name, _)), _) => name.to_owned(),
-        (None, Some(named)) if others > 0 && !site.calls_any(&["parking_lot"]) => {
+        (None, Some(named)) if others > 0 && !sleeps_elsewhere(&lock, &site) => {
             format!("{named}, and {others} like it")
         }
         (None, named) => named.unwrap_or_else(|| "a lock whose address was not seen".into()),

@@ -31,6 +31,7 @@ pub struct Lock {
     pub meanwhile: Sums<(Tid, StackId)>,
     pub holder_preempted: f64,
     pub is_turn: bool,
+    pub is_mutex: bool,
     pub has_writers: bool,
     pub has_readers: bool,
 }
@@ -55,6 +56,7 @@ impl Lock {
             (self.waits + other.waits, self.samples + other.samples, self.spinning + other.spinning);
         (self.waking, self.holder_preempted) =
             (self.waking + other.waking, self.holder_preempted + other.holder_preempted);
+        self.is_mutex |= other.is_mutex;
         (self.is_turn, self.has_writers, self.has_readers) =
             (self.is_turn | other.is_turn, self.has_writers | other.has_writers, self.has_readers | other.has_readers);
     }
@@ -87,6 +89,7 @@ fn add_hooked(evidence: &Evidence<'_>, locks: &mut Locks) {
             lock.holder_preempted += waits.holder_preempted;
         }
         lock.is_turn |= *purpose == Purpose::Turn;
+        lock.is_mutex |= key.class == Class::Mutex;
         lock.has_writers |= key.class == Class::WriteLock;
         lock.has_readers |= key.class == Class::ReadLock;
     }

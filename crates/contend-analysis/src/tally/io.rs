@@ -33,6 +33,13 @@ pub struct Kind {
     size_class: u32,
 }
 
+impl Kind {
+    /// Whether the two differ at most in their file.
+    pub fn is_like(&self, other: &Kind) -> bool {
+        Kind { file: other.file, ..*self } == *other
+    }
+}
+
 /// A count and a sum, with a fair sample of the lengths.
 #[derive(Clone, Default)]
 pub struct Lengths {

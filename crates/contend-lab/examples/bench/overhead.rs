@@ -49,10 +49,14 @@ fn memcached(bench: &Bench, run: &str, threads: u32, requests: f64) -> Result<f6
 }
 
 pub fn measure(bench: &Bench) -> Result<(), Failure> {
+    let wants = |name: &str| bench.wants(&format!("default overhead of {name}"));
+    if !PROGRAMS.iter().map(|(name, ..)| *name).chain(["memcached"]).any(wants) {
+        return Ok(());
+    }
     println!("\n| Program | Bare | Overhead | Middle half of the rounds |\n|---|---|---|---|");
     let (seconds, count, runs) = (bench.arguments.seconds, bench.arguments.rounds, ["", "$CONTEND run --"]);
     for threads in [1, 2] {
-        for (name, prepare, line, guess) in PROGRAMS.into_iter().filter(|(name, ..)| bench.wants(name)) {
+        for (name, prepare, line, guess) in PROGRAMS.into_iter().filter(|(name, ..)| wants(name)) {
             let with = |line: &str, size: f64, run: &str| {
                 bench.time(&format!("SIZE={size:.0} THREADS={threads} RUN=\"{run}\"; {line}"))
             };
@@ -61,7 +65,7 @@ pub fn measure(bench: &Bench) -> Result<(), Failure> {
             with(prepare, size, "")?;
             row(&format!("{name}, {threads} thread(s)"), &bench.rounds(count, |index| with(line, size, runs[index]))?);
         }
-        if bench.wants("memcached") {
+        if wants("memcached") {
             let requests = 20e3 * seconds / memcached(bench, "", threads, 20e3)?;
             row(
                 &format!("memcached, {threads} thread(s)"),

@@ -32,7 +32,8 @@ fn prediction(bench: &Bench, name: &str, line: &str) -> Result<(), Failure> {
     // The recording's own length leaves out Contend's start and end, which are not the program's time.
     let time = |index: usize| {
         let Some(period) = PERIODS.get(index) else { return bench.time(&format!("exec {line}")) };
-        bench.time(&format!("$CONTEND record -o sampled --sample cpu-clock --period {period} -- {line}"))?;
+        bench
+            .time(&format!("$CONTEND record --kernel off -o sampled --sample cpu-clock --period {period} -- {line}"))?;
         let recording = recording(bench, "sampled")?;
         predictions.borrow_mut()[index].extend(recording["predicted_overhead"].as_f64());
         Ok(recording["wall_ns"].as_f64().ok_or("the report has no length")? / 1e9)

@@ -105,7 +105,7 @@ impl<'a> Experimenter<'a> {
                 // Half may be owed, or long windows would wait for most of a short run.
                 Some(design)
                     if design.form == Form::LongSolo
-                        || (is_owed && design.cost() < Nanos::millis(1))
+                        || (is_owed && design.cost() < Nanos::millis(if design.spots.is_empty() { 5 } else { 1 }))
                         || scene.budget.affords(Nanos(design.cost().0 / 2)) =>
                 {
                     design

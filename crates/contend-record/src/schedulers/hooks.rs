@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use contend_abi::{Hook, Process};
 use contend_code::{CallHandlers, Write};
-use contend_symbols::Binary;
+use contend_symbols::{Binary, demangle};
 use contend_trace::ModuleId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -43,12 +43,24 @@ const GOMP: [(&str, Hook); 16] = [
     ("GOMP_taskgroup_end", Hook::GompWait),
 ];
 
+/// In both of Rust's manglings.
+const PARKING_LOT: &str = "11parking_lot";
+const PARKING_LOCKS: [&str; 6] = [
+    "lock_slow",
+    "unlock_slow",
+    "lock_exclusive_slow",
+    "unlock_exclusive_slow",
+    "lock_shared_slow",
+    "unlock_shared_slow",
+];
+
 /// What a module's symbols say of it.
 #[derive(Clone, Copy, Default)]
 struct Signs {
     makes_contexts: bool,
     has_boost: bool,
     has_tokio: bool,
+    has_parking_lot: bool,
     is_gomp: bool,
 }
 
@@ -75,8 +87,22 @@ fn signs(module: &Module, is_program: bool) -> Signs {
         makes_contexts: !module.name.starts_with("libcrypto") && binary.imports("makecontext"),
         has_boost: has("jump_fcontext") && binary.symbol_address("jump_fcontext").is_some(),
         has_tokio: has(tokio::SYMBOL),
+        has_parking_lot: has(PARKING_LOT),
         is_gomp,
     }
+}
+
+fn parking_locks(mapping: &Mapping, binary: &Binary) -> Vec<(u64, Hook, u32)> {
+    let is_slow_path = |symbol: &str| {
+        let name = demangle(symbol);
+        let (owner, method) = name.rsplit_once("::").unwrap_or_default();
+        owner.trim_start_matches('<').starts_with("parking_lot::raw_") && PARKING_LOCKS.contains(&method)
+    };
+    let paths = binary.functions().iter().filter(|function| {
+        !function.is_fragment
+            && function.symbol.as_deref().is_some_and(|symbol| symbol.contains(PARKING_LOT) && is_slow_path(symbol))
+    });
+    paths.map(|function| (mapping.at_runtime(function.range.clone()).start, Hook::ParkingLock, 0)).collect()
 }
 
 impl Hooks {
@@ -87,7 +113,9 @@ impl Hooks {
 
     pub fn has_scheduler(&mut self, image: &Image) -> bool {
         let mut all = image.mappings().map(|mapping| self.signs(image, &mapping.module));
-        all.any(|signs| signs.makes_contexts || signs.has_boost || signs.has_tokio || signs.is_gomp)
+        all.any(|signs| {
+            signs.makes_contexts || signs.has_boost || signs.has_tokio || signs.has_parking_lot || signs.is_gomp
+        })
     }
 
     /// The writes that probe the schedulers in one mapping.
@@ -103,6 +131,7 @@ impl Hooks {
         let families = [
             ("ucontext fibers", has_contexts.then(|| named(&UCONTEXT))),
             ("Boost's fibers", signs.has_boost.then(|| named(&BOOST))),
+            ("parking_lot's locks", signs.has_parking_lot.then(|| parking_locks(mapping, binary))),
             ("OpenMP tasks", signs.is_gomp.then(|| named(&GOMP))),
             ("tokio's tasks", signs.has_tokio.then(|| self.tokio(image, mapping, binary, process, sink))),
         ];
@@ -193,8 +222,8 @@ fn plan(
     for (start, hook, index) in entries {
         match image.plan_hook(mapping, start, enter, hook.word(index)) {
             Ok(planned) => writes.extend(planned),
-            // Without these a task's time is still right.
-            Err(_) if matches!(hook, Hook::TokioSchedule | Hook::TokioComplete) => {}
+            // Without these, times are still right.
+            Err(_) if matches!(hook, Hook::TokioSchedule | Hook::TokioComplete | Hook::ParkingLock) => {}
             Err(reason) => return Err(reason),
         }
     }
