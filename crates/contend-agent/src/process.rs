@@ -215,13 +215,16 @@ pub fn become_threaded() -> bool {
 /// Wakes the recorder and waits until `done`, for as long as the recorder lives.
 pub fn await_recorder(done: impl Fn() -> bool) -> bool {
     let Some(header) = session().map(|session| session.header()) else { return false };
+    // Waking often would pass for the program's own context switches.
+    let mut nap = 50;
     while !done() {
         if !header.recorder_lives() {
             return false;
         }
         if may_call_kernel() {
             ring_doorbell();
-            kernel::sleep(50);
+            kernel::sleep(nap);
+            nap = (nap + nap / 4).min(1000);
         }
         core::hint::spin_loop();
     }

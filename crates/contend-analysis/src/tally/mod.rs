@@ -10,7 +10,9 @@ pub mod waits;
 pub mod windows;
 
 use contend_trace::sampling::{Fact, Observation};
-use contend_trace::{Class, Damage, Definition, Event, Item, Mark, Nanos, Scheduler, Source, Tid, What};
+use contend_trace::{
+    Blockage, Class, Damage, Definition, Event, Item, Mark, Nanos, Scheduler, Source, Tid, Wait, What,
+};
 
 use crate::Recording;
 use crate::catalog::Catalog;
@@ -140,6 +142,11 @@ impl Tally {
         let timeline = &self.schedule.timeline;
         let (moment, is_blocked) = match what {
             _ if self.catalog.labels.is_empty() => return,
+            What::Wait(Wait { class: Class::Condition, .. }) | What::Look { blockage: Blockage::Poll, .. }
+                if timeline.task_on(tid).is_some_and(|task| task.key.scheduler == Scheduler::Fiber) =>
+            {
+                return self.tasks.note_idle_fiber(tid);
+            }
             What::Sample(sample) => ((sample.stack, sample.period.as_f64()), false),
             What::Wait(wait) => {
                 if wait.class <= Class::SpinLock {

@@ -56,10 +56,11 @@ struct Worker {
     /// Since it was last idle, oldest first.
     hogs: VecDeque<Hog>,
     last_end: Nanos,
-    /// Of the present run: its wake-up, what it was seen doing while running and while blocked, and its lock waits.
+    /// Of the present run: its wake-up, what it was seen doing while running and while blocked, and the
+    /// blocked time that is not its fault.
     wakeup: Option<Wakeup>,
     stacks: [Vec<(StackId, f64)>; 2],
-    on_locks: Nanos,
+    excused: Nanos,
 }
 
 #[derive(Default)]
@@ -85,7 +86,14 @@ impl Tasks {
 
     /// That is the lock's loss.
     pub fn note_lock_wait(&mut self, tid: Tid, weight: Nanos) {
-        self.workers.entry(tid).and_modify(|worker| worker.on_locks += weight);
+        self.workers.entry(tid).and_modify(|worker| worker.excused += weight);
+    }
+
+    /// A fiber that waits for a condition or a ready descriptor is its scheduler, with nothing to run.
+    pub fn note_idle_fiber(&mut self, tid: Tid) {
+        let worker = self.workers.entry(tid).or_default();
+        worker.excused = Nanos(u64::MAX);
+        worker.hogs.clear();
     }
 
     pub fn note_sleep(&mut self, tid: Tid, timeline: &Timeline) {
@@ -113,7 +121,7 @@ impl Tasks {
             worker.hogs.clear();
         }
         let running = run.times.of(State::Running) + run.times.of(State::Unknown);
-        let blocked = run.times.of(State::Blocked) - std::mem::take(&mut worker.on_locks);
+        let blocked = run.times.of(State::Blocked) - std::mem::take(&mut worker.excused);
         self.work.add(run.label, running.as_f64());
         for hog in worker.hogs.iter_mut().filter(|hog| hog.task != run.task) {
             if hog.offender.1 || running.times(MUCH_SHORTER) <= hog.span.end - hog.span.start {

@@ -62,6 +62,27 @@ fn the_blocking_pool_may_block() {
     assert!(blocking(Some(BLOCKING_POOL), 5).report().findings.is_empty());
 }
 
+#[test]
+fn a_fiber_that_awaits_work_is_not_blamed_but_one_that_writes_is() {
+    let findings = |class: Class| {
+        let mut script = runtime(None);
+        for (_, Range { start, end }) in rounds(0..SECOND, 20 * MS) {
+            script.on_cpu(MAIN, 0, start..start + 100, false);
+            script.wait(MAIN, start + 90..end - 1, class, 0, "wait < schedule");
+            for (time, id) in [(start + 10, VICTIM), (start + 30, VICTIM + 1), (start + 50, HOG)] {
+                let task = TaskKey { scheduler: Scheduler::Fiber, id };
+                script.event(
+                    time,
+                    MAIN,
+                    What::Mark(Mark::Task { task, step: TaskStep::Run(Some(LabelId(id as u32))) }),
+                );
+            }
+        }
+        script.report().findings.iter().filter(|finding| finding.starved.is_some()).count()
+    };
+    assert_eq!([Class::Condition, Class::Sync].map(findings), [0, 1]);
+}
+
 /// The two take turns, each woken as the other begins.
 fn computing(victims_turn: u64) -> Script {
     let mut script = runtime(None);

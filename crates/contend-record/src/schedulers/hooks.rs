@@ -135,6 +135,10 @@ impl Hooks {
             ("OpenMP tasks", signs.is_gomp.then(|| named(&GOMP))),
             ("tokio's tasks", signs.has_tokio.then(|| self.tokio(image, mapping, binary, process, sink))),
         ];
+        // Their first tasks run before the recorder has seen any.
+        if signs.has_tokio || signs.has_boost {
+            sink.want_detail();
+        }
         let mut writes = Vec::new();
         for (what, hooks) in families.into_iter().filter_map(|(what, hooks)| Some((what, hooks?))) {
             let before = image.patches.space.clone();

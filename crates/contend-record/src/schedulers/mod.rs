@@ -115,7 +115,7 @@ impl Schedulers {
                 let (label, is_host) = self.hooks.polls.label(index, second != 0, &mut self.labels, &mut scene.sink);
                 // A worker is itself a blocking task, which shows when it polls another.
                 if let Some(host @ Frame { blocking: Some(_), .. }) =
-                    frames.last_mut().filter(|host| host.task.is_some_and(|host| host != tokio))
+                    frames.iter_mut().rfind(|frame| frame.task.is_some()).filter(|host| host.task != Some(tokio))
                 {
                     host.blocking.inspect(|&index| self.hooks.polls.note_host(index));
                     host.task.take().inspect(|&host| steps.end(time, host, suspended));

@@ -51,9 +51,10 @@ pub fn generic_arguments<'a>(name: &'a str, opening: &str) -> Vec<&'a str> {
 
 /// Boost wraps the user's function in a template of its own.
 fn fiber_name(function: &str) -> &str {
+    let of_worker = generic_arguments(function, "worker_context<").first().copied();
     let wrapped =
-        ["fiber_record<", "::record<"].into_iter().find_map(|opening| generic_arguments(function, opening).pop());
-    wrapped.unwrap_or(function)
+        || ["fiber_record<", "::record<"].into_iter().find_map(|opening| generic_arguments(function, opening).pop());
+    of_worker.or_else(wrapped).unwrap_or(function)
 }
 
 impl Namer {
