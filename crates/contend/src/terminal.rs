@@ -105,13 +105,19 @@ fn card(number: usize, finding: &Finding) -> String {
 
 /// The answer in one sentence.
 pub fn verdict(report: &Report) -> String {
-    let lost: f64 = report.findings.iter().map(|finding| finding.lost_ns as f64).sum();
+    // A starved task's waiting is no part of any thread's working time.
+    let (starved, others): (Vec<_>, Vec<_>) = report.findings.iter().partition(|finding| finding.starved.is_some());
+    let lost: f64 = others.iter().map(|finding| finding.lost_ns as f64).sum();
     let wanted = |thread: &contend_analysis::Account| (thread.lifetime_ns - thread.idle_ns.unwrap_or(0)) as f64;
     match report.findings.len() {
         0 if report.recording.missing.iter().all(|line| line.starts_with(LINES) || line.starts_with(KERNEL_LEVEL)) => {
             "No interference worth fixing was found.".into()
         }
         0 => "No interference worth fixing was found in what could be observed.".into(),
+        _ if others.is_empty() => format!(
+            "Tasks were kept from their thread for {} of the run.",
+            percent(starved.iter().map(|finding| finding.score).sum::<f64>().min(1.0))
+        ),
         _ => format!(
             "{} of the threads' working time was lost to interference.",
             percent((lost / report.threads.iter().map(wanted).sum::<f64>()).min(1.0))

@@ -282,6 +282,7 @@ fn busy_peers(evidence: &Evidence<'_>) -> Option<Loss> {
     } else {
         evidence.culprits(evidence.work_of(peer).map(|(stack, time)| ((peer, stack), time)))
     };
+    loss.peer = Some(peer);
     loss.detail("answered by", evidence.thread_label(peer).unwrap_or_default());
     // The peer's work can be moved, but still has to be done.
     let peer = tally.schedule.threads.get(&peer)?;

@@ -78,6 +78,8 @@ pub struct Loss {
     /// The part that no hook saw, and that strips therefore include; and the sleeping part of that.
     unseen: Sums<Tid>,
     pub blocked_unseen: Sums<Tid>,
+    /// For late replies: the thread that should have sent them.
+    peer: Option<Tid>,
     /// For a lock: its addresses, and the functions that wait for it or hold it.
     pub addresses: Vec<(Pid, u64)>,
     functions: Vec<String>,
@@ -103,6 +105,7 @@ impl Loss {
             cpu_time,
             gain,
             starved: None,
+            peer: None,
             clues: Clues::default(),
             relief,
             unseen,

@@ -18,10 +18,8 @@ pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
     for (offender, starvation) in all {
         let mut loss = loss(evidence, *offender, starvation);
         // A client in the same program waits for the starved tasks' answers, and so measures what the fix would gain.
-        let stuck: Vec<_> = starvation.by_thread.iter().map(|(tid, _)| evidence.thread_label(tid)).collect();
         let is_symptom = |other: &Loss| {
-            other.cause == Cause::Network
-                && other.culprits.first().is_some_and(|peer| stuck.contains(&peer.thread))
+            other.peer.is_some_and(|peer| starvation.by_thread.get(&peer) > 0.0)
                 && other.by_thread.total() < 4.0 * starvation.by_thread.total()
         };
         if let Some(client) = losses.iter().position(is_symptom).map(|index| losses.remove(index)) {
