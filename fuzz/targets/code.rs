@@ -31,6 +31,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Body { range: start..cut, landing_pads, is_fragment: false },
         Body { range: cut..end, landing_pads: Vec::new(), is_fragment: place >= 128 },
     ];
-    let _ = space.clone().plan_hook(&image, &parts[0], end, 1);
+    let _ = space.clone().plan_hook(&image, &parts[0], end, 1, 0);
     space.plan_calls(&image, &parts, &[(0, 0), (1, 1), (2, 2)], CallHandlers { enter: 1, exit: 2 });
 });
