@@ -20,16 +20,9 @@ fn damage(bytes: &mut [u8], edits: &[u8]) {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some((edits, script)) = bytes.split_first_chunk::<96>() else { return };
-    let mut writer = Writer::new(Vec::new()).unwrap();
-    for item in nonsense::items(script) {
-        match item {
-            Item::Definition(definition) => writer.define(&definition),
-            Item::Event(event) => writer.event(&event),
-            Item::Gap => writer.flush(),
-        }
-    }
+    let whole = Writer::new(Vec::new()).unwrap().items(nonsense::items(script)).unwrap();
     let mut file = forgery::HEADER.to_vec();
-    for (_, mut content) in forgery::contents(&writer.finish().unwrap()) {
+    for (_, mut content) in forgery::contents(&whole) {
         damage(&mut content, &edits[6..]);
         file.extend(forgery::chunk(&content));
     }

@@ -203,6 +203,8 @@ pub struct Experiment {
     pub soloists: Vec<Option<Soloist>>,
     /// The probed blocks, each with its bit in [`Strip::company`].
     pub blocks: Vec<(u8, BlockId)>,
+    /// Hot blocks that were left without a probe, each with the probed block that always runs with it, and less often.
+    pub covered: Vec<(BlockId, BlockId)>,
 }
 
 /// Consecutive passes through a loop, or calls of a function, timed together.

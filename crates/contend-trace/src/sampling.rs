@@ -116,6 +116,8 @@ pub enum Observation {
     /// The entry or the exit of a probed call.
     CallEvent,
     Marker,
+    /// Loading the agent into a program that has just been started.
+    ProgramStart,
     /// The recorder's own work, where the program wanted every CPU.
     Recorder,
     /// Live probes and solo windows.

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::chunk::{self, FULL_BYTES, MAGIC, VERSION};
-use crate::{Definition, Event, Nanos, varint};
+use crate::{Definition, Event, Item, Nanos, varint};
 
 pub struct Writer<W> {
     output: W,
@@ -44,6 +44,21 @@ impl<W: Write> Writer<W> {
         varint::put(&mut self.tids, event.tid.0.into());
         put_record(&mut self.bodies, &mut self.scratch, &event.what);
         self.flush_if_full();
+    }
+
+    /// Writes items that are in order of time, as a reader gives them. A gap ends a chunk.
+    pub fn items(mut self, items: impl IntoIterator<Item = Item>) -> io::Result<W> {
+        for item in items {
+            match item {
+                Item::Definition(definition) => self.define(&definition),
+                Item::Event(event) => {
+                    self.advance(event.time);
+                    self.event(&event);
+                }
+                Item::Gap => self.flush(),
+            }
+        }
+        self.finish()
     }
 
     /// Promises that events given from now on are, but for stragglers, no earlier than `watermark`.

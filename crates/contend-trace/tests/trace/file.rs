@@ -15,18 +15,7 @@ pub fn hold(time: u64, tid: u32) -> Event {
 
 /// Events must be in order. A gap ends a chunk.
 pub fn write(items: &[Item]) -> Vec<u8> {
-    let mut writer = Writer::new(Vec::new()).unwrap();
-    for item in items {
-        match item {
-            Item::Definition(definition) => writer.define(definition),
-            Item::Event(event) => {
-                writer.advance(event.time);
-                writer.event(event);
-            }
-            Item::Gap => writer.flush(),
-        }
-    }
-    writer.finish().unwrap()
+    Writer::new(Vec::new()).unwrap().items(items.to_vec()).unwrap()
 }
 
 pub fn read(file: &[u8]) -> (Vec<Item>, Damage) {

@@ -3,6 +3,9 @@
 //! Ids come from small sets, so that items meet, and now and then from the extremes. Time never runs back, which is
 //! all that the reader promises.
 
+#[path = "any_value.rs"]
+mod any_value;
+
 use contend_trace::*;
 
 const MOST_ITEMS: usize = 3000;
@@ -100,6 +103,11 @@ impl Dice<'_> {
         }
     }
 
+    /// For a field that may be either.
+    fn key_or_number(&mut self) -> u64 {
+        if self.flag() { self.id().into() } else { self.number() }
+    }
+
     fn nanos(&mut self) -> Nanos {
         Nanos(self.number())
     }
@@ -141,13 +149,13 @@ impl Dice<'_> {
     fn catalog(&mut self) -> Vec<Definition> {
         let mut all = vec![self.definition_of(1, 0)];
         for id in 0..5 {
-            all.extend([2, 3, 4, 5, 6, 8, 9].map(|kind| self.definition_of(kind, id)));
+            all.extend([2, 3, 4, 5, 6, 8, 9, 12].map(|kind| self.definition_of(kind, id)));
         }
         all
     }
 
     fn definition(&mut self) -> Definition {
-        let (kind, id) = (self.below(12), self.id());
+        let (kind, id) = (self.below(20), self.id());
         self.definition_of(kind, id)
     }
 
@@ -177,7 +185,8 @@ impl Dice<'_> {
                 is_complete: self.flag(),
             },
             6 => {
-                let (kind, location) = (self.one_of(&[BlockKind::Function, BlockKind::Loop]), LocationId(self.id()));
+                let (kind, location) =
+                    (self.one_of(&[BlockKind::Function, BlockKind::Loop, BlockKind::Marker]), LocationId(self.id()));
                 let ranges = self.list(|dice| dice.number()..dice.number());
                 Definition::Block(BlockId(id), Block { kind, location, ranges })
             }
@@ -195,7 +204,11 @@ impl Dice<'_> {
                 node: self.maybe(Dice::id),
             }),
             10 => Definition::Missing(self.name()),
-            _ => Definition::Summary(Summary { wall: self.nanos(), predicted_overhead: self.share() }),
+            11 => Definition::Summary(Summary { wall: self.nanos(), predicted_overhead: self.share() }),
+            12 => Definition::Label(LabelId(id), self.any()),
+            13 => Definition::Cache(cache::Fact::Of(0, cache::Result::Machine(self.any()))),
+            14..=15 => Definition::Cache(cache::Fact::Of(0, self.any())),
+            _ => self.any(),
         }
     }
 
@@ -225,7 +238,7 @@ impl Dice<'_> {
     }
 
     fn what(&mut self, now: Nanos) -> What {
-        let (kind, id) = (self.below(32), self.id());
+        let (kind, id) = (self.below(48), self.id());
         let (cpu, stack) = (Cpu(id), StackId(id));
         match kind {
             0 => What::Start { pid: Pid(id), parent: self.maybe(|dice| Tid(dice.id())) },
@@ -265,6 +278,7 @@ impl Dice<'_> {
                 soloists: self
                     .list(|dice| dice.one_of(&[None, Some(Soloist::Cpu(cpu)), Some(Soloist::Thread(Tid(id)))])),
                 blocks: self.list(|dice| (dice.byte(), BlockId(dice.id()))),
+                covered: self.any(),
             })),
             20..=22 => {
                 let (passes, length, outside) = (self.id(), self.step(), self.step());
@@ -285,7 +299,15 @@ impl Dice<'_> {
             }
             29 => What::Switches { on: self.flag() },
             30 => What::Touch { stack, access: self.access() },
-            _ => What::Neighbour { name: self.name(), cpu, ran: self.nanos() },
+            31 => What::Neighbour { name: self.name(), cpu, ran: self.nanos() },
+            32..=33 => What::Call(self.any()),
+            34..=35 => What::Mark(Mark::Request { label: LabelId(id), id: self.id().into(), step: self.any() }),
+            36..=38 => What::Mark(Mark::Task { task: self.any(), step: self.any() }),
+            39 => What::Mark(self.any()),
+            40..=42 => What::Kernel(self.any()),
+            43..=44 => What::Sampling(self.any()),
+            45 => What::Counters(self.any()),
+            _ => self.any(),
         }
     }
 }

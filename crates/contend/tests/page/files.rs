@@ -16,7 +16,7 @@ pub fn all() -> Vec<Trial> {
         source_is_shown_only_while_it_is_what_was_built if KERNEL_RECORDS,
         a_recording_cannot_draw_in_a_file_that_its_maker_did_not_have,
         a_page_overwrites_nothing_else,
-        senseless_recordings_give_a_page,
+        senseless_recordings_give_a_page_and_break_no_command,
     ]
 }
 
@@ -99,13 +99,19 @@ fn a_page_overwrites_nothing_else() {
     assert_eq!(page(&bench, ""), page(&bench, ""));
 }
 
-fn senseless_recordings_give_a_page() {
+fn senseless_recordings_give_a_page_and_break_no_command() {
     let bench = bench(&[]);
     for seed in 0..60 {
         let mut bytes = vec![0; 4000];
         fastrand::Rng::with_seed(seed).fill(&mut bytes);
         save(nonsense::items(&bytes), &bench.path("contend.trace"));
         assert!(page(&bench, "").ends_with("</html>"));
-        bench.run("contend threads --html page.html").exited(0);
+        for command in ["threads --html page.html", "events", "export --format parquet -o tables"] {
+            bench.run(&format!("contend {command}")).exited(0);
+        }
+        // These may find nothing that they can use, and say so.
+        for command in ["requests --html page.html", "requests --of '*'", "estimate contend.trace", "cache"] {
+            bench.run(&format!("sh -c \"contend {command}; [ \\$? -le 2 ]\"")).exited(0);
+        }
     }
 }

@@ -12,15 +12,7 @@ pub const LOCK: u64 = 0x1000;
 pub const LONGEST_WAIT: std::ops::Range<u64> = 600 * MS..604 * MS;
 
 pub fn save(items: Vec<Item>, path: &Path) {
-    let mut writer = Writer::new(File::create(path).unwrap()).unwrap();
-    for item in items {
-        match item {
-            Item::Definition(definition) => writer.define(&definition),
-            Item::Event(event) => writer.event(&event),
-            Item::Gap => {}
-        }
-    }
-    writer.finish().unwrap();
+    Writer::new(File::create(path).unwrap()).unwrap().items(items).unwrap();
 }
 
 /// For one second, threads 2 and 3 hold `pool.lock` in turn, for `turn` each; but for one longer turn.

@@ -116,18 +116,7 @@ fn parquet_has_every_level() {
 
 fn holding(items: impl IntoIterator<Item = Item>) -> Workbench {
     let bench = bench(&[]);
-    let mut writer = Writer::new(File::create(bench.path("contend.trace")).unwrap()).unwrap();
-    for item in items {
-        match item {
-            Item::Definition(definition) => writer.define(&definition),
-            Item::Event(event) => {
-                writer.advance(event.time);
-                writer.event(&event);
-            }
-            Item::Gap => {}
-        }
-    }
-    writer.finish().unwrap();
+    Writer::new(File::create(bench.path("contend.trace")).unwrap()).unwrap().items(items).unwrap();
     bench
 }
 
