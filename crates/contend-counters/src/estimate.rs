@@ -1,7 +1,8 @@
 //! An event's value in every slice, and a 95% interval for the sum over any run of slices.
 //!
 //! Every method also predicts each *measured* slice as if it had been missed. How far off those predictions are is the
-//! only source of the intervals: no distribution is assumed for a single slice.
+//! source of the intervals: no distribution is assumed for a single slice. But a burst that falls wholly in a gap leaves
+//! no error behind, so the upper end also allows for one at the highest rate that the event was seen to reach.
 
 use std::ops::{Add, Range};
 
@@ -65,6 +66,8 @@ pub struct Estimate<'a> {
     reach_of_many: f64,
     /// Counts that may have gone unseen in each unmeasured slice, however steady the measured ones were.
     unseen: f64,
+    /// The highest rate that was read, and the number of readings.
+    peak: (f64, f64),
 }
 
 /// A count over some slices, and what is known of its error.
@@ -73,8 +76,10 @@ pub struct Sum {
     pub value: f64,
     /// The part that was really seen.
     pub counted: f64,
-    /// Half the width of the interval. Infinite if there was too little to go by.
+    /// How far the interval reaches each way. Infinite if there was too little to go by.
     pub margin: f64,
+    /// What bursts in the gaps could add to the upper end.
+    pub bursts: f64,
     pub duration: f64,
     pub measured_duration: f64,
 }
@@ -98,10 +103,10 @@ impl Sum {
         }
         let (value, odds) = (counted / share, |share: f64| (1.0 - share) / share);
         let part = (value / self.value).max(duration / self.duration);
-        let margin =
-            if share < 1.0 { self.margin * (part * odds(share) / odds(self.measured_share())).sqrt() } else { 0.0 };
-        let margin = if margin.is_nan() { f64::INFINITY } else { margin };
-        Sum { value, counted, margin, duration, measured_duration: share * duration }
+        let factor = (part * odds(share) / odds(self.measured_share())).sqrt();
+        let [margin, bursts] = [self.margin, self.bursts].map(|whole| if share < 1.0 { whole * factor } else { 0.0 });
+        let margin = if margin.is_nan() || bursts.is_nan() { f64::INFINITY } else { margin };
+        Sum { value, counted, margin, bursts, duration, measured_duration: share * duration }
     }
 
     pub fn low(&self) -> f64 {
@@ -109,7 +114,7 @@ impl Sum {
     }
 
     pub fn high(&self) -> Option<f64> {
-        self.margin.is_finite().then_some(self.value + self.margin)
+        self.margin.is_finite().then_some(self.value + self.margin.hypot(self.bursts))
     }
 
     pub fn measured_share(&self) -> f64 {
@@ -130,6 +135,7 @@ impl Add for Sum {
             value: self.value + other.value,
             counted: self.counted + other.counted,
             margin: self.margin.hypot(other.margin),
+            bursts: self.bursts.hypot(other.bursts),
             duration: self.duration + other.duration,
             measured_duration: self.measured_duration + other.measured_duration,
         }
@@ -182,7 +188,7 @@ fn heed_parts(track: &Track<'_>, errors: &[(f64, f64)], trust: f64, values: &mut
 
 impl<'a> Estimate<'a> {
     pub(crate) fn exact(column: &'a Column, durations: &'a [f64]) -> Option<Estimate<'a>> {
-        let (values, spreads, reach_of_one, reach_of_many, unseen) = Default::default();
+        let (values, spreads, reach_of_one, reach_of_many, unseen, peak) = Default::default();
         (!durations.is_empty()).then_some(Estimate {
             column,
             durations,
@@ -191,6 +197,7 @@ impl<'a> Estimate<'a> {
             reach_of_one,
             reach_of_many,
             unseen,
+            peak,
         })
     }
 
@@ -214,7 +221,8 @@ impl<'a> Estimate<'a> {
         heed_parts(track, &errors, trust_in_part, &mut values);
         let is_whole = column.counts.iter().all(|count| count.fract() == 0.0);
         let unseen = if is_whole { UNSEEN / track.points.len() as f64 } else { 0.0 };
-        Estimate { column, durations: track.exposure, values, spreads, reach_of_one, reach_of_many, unseen }
+        let peak = (track.points.iter().map(|point| point.rate).fold(0.0, f64::max), track.points.len() as f64);
+        Estimate { column, durations: track.exposure, values, spreads, reach_of_one, reach_of_many, unseen, peak }
     }
 
     pub fn value(&self, slice: usize) -> f64 {
@@ -223,6 +231,7 @@ impl<'a> Estimate<'a> {
 
     pub fn sum(&self, slices: Range<usize>) -> Sum {
         let (mut sum, mut squares, mut missed) = (Sum::default(), 0.0, 0.0);
+        let ((peak_rate, readings), mut room, mut room_squared) = (self.peak, 0.0, 0.0);
         for slice in slices.clone() {
             let share = f64::from(self.column.shares[slice]);
             sum.value += self.value(slice);
@@ -231,6 +240,8 @@ impl<'a> Estimate<'a> {
             sum.measured_duration += share * self.durations[slice];
             squares += self.spreads.get(slice).map_or(0.0, |&spread| f64::from(spread).powi(2));
             missed += 1.0 - share;
+            let up_to_peak = (1.0 - share) * (peak_rate * self.durations[slice] - self.value(slice)).max(0.0);
+            (room, room_squared) = (room + up_to_peak, room_squared + up_to_peak * up_to_peak);
         }
         if missed > 0.0 {
             // The slices of one gap lean on the same readings, and so err together.
@@ -239,6 +250,9 @@ impl<'a> Estimate<'a> {
             let reach = self.reach_of_many + likeness_to_one * (self.reach_of_one - self.reach_of_many);
             let margin = reach * (squares * together).sqrt() + self.unseen * missed;
             sum.margin = if margin.is_nan() { f64::INFINITY } else { margin };
+            // So many of the missed slices are to be expected to outdo every reading.
+            let records = missed / readings;
+            sum.bursts = if room > 0.0 { records.min(records.sqrt()) * room_squared / room } else { 0.0 };
         }
         sum
     }

@@ -126,6 +126,15 @@ fn too_few_readings_give_no_false_certainty() {
 }
 
 #[test]
+fn an_event_that_was_seen_to_burst_may_have_done_so_again_in_a_gap() {
+    let reading = |slice: usize| if slice % 2 == 1 { GAP } else { 400.0 * f64::from(slice < 20) };
+    let mut seen = series(&[&(0..400).map(reading).collect::<Vec<_>>()]);
+    seen.durations[20..].fill(10.0);
+    let total = Estimator::default().estimate(&seen).unwrap()[0].as_ref().unwrap().total();
+    assert!(total.covers(8000.0) && total.covers(8000.0 + 3500.0) && !total.covers(20_000.0), "{total:?}");
+}
+
+#[test]
 fn a_random_order_escapes_a_rhythm_that_fools_round_robin() {
     let beat: Vec<_> = (0..4000).map(|slice| if slice % 4 == 0 { 1000.0 } else { 10.0 }).collect();
     let truth = series(&[&beat[..]; 4]);

@@ -11,7 +11,7 @@ use super::metrics::Metric;
 use crate::terminal::paragraph;
 use crate::text::{amount, percent};
 
-const HEADING: &str = "            count   95% +/- counted  event\n";
+const HEADING: &str = "            count  95% interval counted  event\n";
 const MOST_THREADS: usize = 32;
 
 fn row(lead: &str, count: &Count<'_>, fact: &Fact) -> String {
@@ -21,11 +21,14 @@ fn row(lead: &str, count: &Count<'_>, fact: &Fact) -> String {
         (Status::NotCounted, ..) => ("not counted".into(), String::new()),
         (Status::Counted, value, _) => (amount(value, unit), String::new()),
         (_, value, None) => (amount(value, unit), "unknown".into()),
-        (_, 0.0, Some(high)) => (amount(0.0, unit), amount(high, unit)),
-        (_, value, Some(high)) => (amount(value, unit), percent(high / value - 1.0)),
+        (_, 0.0, Some(high)) => (amount(0.0, unit), format!("+{}", amount(high, unit))),
+        (_, value, Some(high)) => {
+            let below = 1.0 - count.low.unwrap_or(0.0) / value;
+            (amount(value, unit), format!("-{} +{}", percent(below), percent(high / value - 1.0)))
+        }
     };
     let share = count.measured_share.filter(|_| count.status() == Status::Estimated).map_or(String::new(), percent);
-    paragraph(&format!("{lead}{shown:>17} {margin:>9} {share:>7}  "), &fact.name)
+    paragraph(&format!("{lead}{shown:>17} {margin:>13} {share:>7}  "), &fact.name)
 }
 
 pub fn interval(end: Nanos, counts: &[Count<'_>], facts: &[Fact], is_first: bool) -> String {
