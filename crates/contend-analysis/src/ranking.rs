@@ -18,6 +18,8 @@ const NOTICEABLE: f64 = 0.01;
 const MOST_LOSSES: usize = 32;
 /// How far the replay's gain is taken to be from the truth, beyond the error in the loss itself.
 const MODEL_ERROR: f64 = 0.12;
+/// The most by which faster culprits are taken to multiply the gain.
+const MOST_RELIEF: f64 = 1.6;
 
 /// The findings, and the losses that are not worth fixing.
 pub fn rank(evidence: &Evidence<'_>, mut losses: Vec<Loss>) -> (Vec<Finding>, Vec<Finding>) {
@@ -59,30 +61,34 @@ fn share_out(evidence: &Evidence<'_>, removed: Sums<Tid>) -> Sums<Tid> {
     partners.into_iter().map(|(tid, _)| (tid, mean)).chain(others).collect()
 }
 
+/// The whole run's speed-up if `scale` times the loss went, and with it `extra` running time of the culprits.
+fn speedup(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: &Loss, scale: f64, extra: &Sums<Tid>) -> f64 {
+    let gain = match loss.gain {
+        Gain::Known(gain) => gain * scale,
+        Gain::Replayed { most } => replay.gain(&loss.by_thread, scale, 0.0).min(most),
+        Gain::OnTheCores => {
+            let beyond = |(tid, time): (Tid, f64)| (tid, (time - loss.by_thread.get(&tid).max(0.0)).max(0.0));
+            let relief: Sums<_> = loss.relief.iter().map(beyond).chain(extra.iter()).collect();
+            let removed = share_out(evidence, loss.by_thread.iter().chain(relief.iter()).collect());
+            let running: f64 = evidence.tally.schedule.threads.values().map(|thread| thread.cpu_time()).sum();
+            let (cpus, on_cpu) = (evidence.tally.catalog.cpus() as f64, loss.cpu_time + relief.total());
+            let saved = (on_cpu * scale).min(0.95 * running);
+            let by_cores = ((evidence.spare_cpu_time + saved) / cpus).min(evidence.wall - (running - saved) / cpus);
+            replay.gain(&removed, scale, ratio(on_cpu, removed.total()).min(1.0)).min(by_cores)
+        }
+    };
+    1.0 / (1.0 - ratio(gain, evidence.wall).clamp(0.0, 0.99))
+}
+
 fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding {
     let lost = loss.by_thread.total();
     let score = ratio(lost, loss.thread_time(evidence)).min(1.0);
-    let beyond_loss =
-        || loss.relief.iter().map(|(tid, time)| (tid, (time - loss.by_thread.get(&tid).max(0.0)).max(0.0)));
-    let (removed, relief): (Sums<_>, f64) =
-        (loss.by_thread.iter().chain(beyond_loss()).collect(), beyond_loss().map(|(_, time)| time).sum());
-    let removed = share_out(evidence, removed);
-    let running: f64 = evidence.tally.schedule.threads.values().map(|thread| thread.cpu_time()).sum();
-    let cpus = evidence.tally.catalog.cpus() as f64;
-    let speedup = |scale: f64, error: f64| {
-        let gain = match loss.gain {
-            Gain::Known(gain) => gain * scale,
-            Gain::Replayed { most } => replay.gain(&loss.by_thread, scale, 0.0).min(most),
-            Gain::OnTheCores => {
-                let saved = ((loss.cpu_time + relief) * scale).min(0.95 * running);
-                let by_cores = ((evidence.spare_cpu_time + saved) / cpus).min(evidence.wall - (running - saved) / cpus);
-                replay.gain(&removed, scale, ratio(loss.cpu_time + relief, lost + relief).min(1.0)).min(by_cores)
-            }
-        };
-        let speedup = 1.0 / (1.0 - ratio(gain, evidence.wall).clamp(0.0, 0.99));
-        1.0 + (speedup - 1.0) * (1.0 + error)
-    };
+    let with_error = |speedup: f64, error: f64| 1.0 + (speedup - 1.0) * (1.0 + error);
+    let plain = |scale: f64| speedup(evidence, replay, &loss, scale, &Sums::default());
     let (low, high) = (loss.spread.0.clamp(0.0, 1.0), loss.spread.1.max(1.0));
+    let (least, likely) = (with_error(plain(low), -MODEL_ERROR), plain(1.0));
+    let at_best = speedup(evidence, replay, &loss, 1.0, &loss.relief_at_best).min(MOST_RELIEF * likely);
+    let most = with_error(plain(high), MODEL_ERROR).max(at_best);
     Finding {
         exhibit: Exhibit::new(evidence, &loss),
         place: loss.site.place.clone(),
@@ -100,9 +106,9 @@ fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding 
             .filter(|(_, lost)| *lost > 0.0)
             .map(|(tid, _)| kernel_id(tid))
             .collect(),
-        speedup: speedup(1.0, 0.0),
-        speedup_low: speedup(low, -MODEL_ERROR),
-        speedup_high: speedup(high, MODEL_ERROR),
+        speedup: likely,
+        speedup_low: least,
+        speedup_high: most,
         cause: loss.cause,
         resource: loss.resource,
         culprits: loss.culprits,

@@ -10,6 +10,7 @@ use crate::cause::Evidence;
 use crate::statistics::{REPLICATES, Sums, ratio};
 use crate::tally::Tally;
 use crate::tally::samples::Sample;
+use crate::tally::windows::{Trial, Windows};
 
 /// With fewer windows than this a thread borrows the other threads', and with fewer in all nothing is known.
 const LEAST_WINDOWS: usize = 4;
@@ -79,15 +80,28 @@ impl BlockFinder<'_> {
     }
 }
 
+/// The blocks that enough windows have measured without a probe of their own. A probe in a tight loop changes what the
+/// accesses around it cost, by a factor of ten at worst, so the trials in which these had one are set aside.
+fn better_unprobed(windows: &Windows) -> FxHashSet<BlockId> {
+    let mut seen = FxHashMap::<BlockId, FxHashSet<usize>>::default();
+    for trial in windows.trials.iter().filter(|trial| !trial.is_long) {
+        for block in &windows.strata[trial.stratum].covered {
+            seen.entry(*block).or_default().insert(trial.window);
+        }
+    }
+    seen.into_iter().filter(|(_, windows)| windows.len() >= 2 * LEAST_WINDOWS).map(|(block, _)| block).collect()
+}
+
 /// The trials of each block: by thread, and under no thread for all together.
 fn gather(tally: &Tally, long: bool) -> FxHashMap<(Option<Tid>, BlockId), Trials> {
-    let windows = &tally.windows;
+    let (windows, unprobed) = (&tally.windows, better_unprobed(&tally.windows));
+    let is_fair = |trial: &&Trial| !windows.strata[trial.stratum].probed().any(|block| unprobed.contains(&block));
     let (mut gathered, mut random) = (FxHashMap::<_, Trials>::default(), fastrand::Rng::with_seed(2));
     for trials in windows.trials.chunk_by(|a, b| a.window == b.window).filter(|trials| trials[0].is_long == long) {
         // Exponential weights resample as drawing with replacement does, but one window at a time.
         let draws: Estimate =
             std::array::from_fn(|replicate| if replicate == 0 { 1.0 } else { -(1.0 - random.f64()).ln() });
-        for trial in trials {
+        for trial in trials.iter().filter(is_fair) {
             for key in
                 windows.strata[trial.stratum].blocks().flat_map(|block| [(Some(trial.tid), block), (None, block)])
             {

@@ -18,7 +18,7 @@ const LEAST_CALLS: u64 = 4;
 const LEAST_SHARE: f64 = 0.2;
 const MINOR_SPREAD: f64 = 0.1;
 
-fn mean(lengths: &[&Lengths]) -> f64 {
+fn mean(lengths: &[Lengths]) -> f64 {
     ratio(lengths.iter().map(|part| part.sum).sum(), lengths.iter().map(|part| part.count as f64).sum())
 }
 
@@ -26,7 +26,7 @@ struct Comparison<'a> {
     kind: Kind,
     io: &'a Tally,
     alone: f64,
-    baseline: Vec<&'a Lengths>,
+    baseline: Vec<Lengths>,
     /// The share of the calls' time that is lost, and its interval as factors.
     share: f64,
     spread: (f64, f64),
@@ -38,23 +38,24 @@ fn compare<'a>(kind: Kind, io: &'a Tally, twins: impl Iterator<Item = &'a Tally>
     let needs_window =
         io.medium == Some(Medium::Network) && io.behind.top().is_some_and(|(_, other)| other.file != kind.file);
     let mut baseline = if io.in_solo_window.count >= 4 * LEAST_CALLS || needs_window {
-        vec![&io.in_solo_window]
+        vec![io.in_solo_window.clone()]
     } else {
-        vec![&io.in_solo_window, &io.alone]
+        vec![io.in_solo_window.clone(), io.undisturbed()]
     };
-    let is_scant = |baseline: &[&Lengths]| baseline.iter().map(|part| part.count).sum::<u64>() < LEAST_CALLS;
+    let is_scant = |baseline: &[Lengths]| baseline.iter().map(|part| part.count).sum::<u64>() < LEAST_CALLS;
     if is_scant(&baseline) && io.medium == Some(Medium::Disk) {
-        baseline.extend(twins.flat_map(|twin| [&twin.in_solo_window, &twin.alone]));
+        baseline.extend(twins.flat_map(|twin| [twin.in_solo_window.clone(), twin.undisturbed()]));
     }
+    let others = [io.beside.clone(), io.alone.clone()];
     if is_scant(&baseline) || io.beside.count < LEAST_CALLS {
         return None;
     }
-    let (alone, others) = (mean(&baseline), [&io.beside, &io.alone]);
+    let alone = mean(&baseline);
     // A call that began alone may have met another later, but cannot have lost more than those that began behind one.
-    let others = if mean(&others) > mean(&[&io.beside]) { &others[..1] } else { &others[..] };
+    let others = if mean(&others) > mean(&others[..1]) { &others[..1] } else { &others[..] };
     let share = 1.0 - ratio(alone, mean(others));
     let mut random = fastrand::Rng::with_seed(3);
-    let mut resample = |parts: &[&Lengths]| {
+    let mut resample = |parts: &[Lengths]| {
         // The kept lengths give the spread; the exact sums give the centre.
         let sum = parts.iter().map(|part| part.sum * resampled_factor(&part.kept, &mut random)).sum();
         ratio(sum, parts.iter().map(|part| part.count as f64).sum())
@@ -186,7 +187,7 @@ fn contention(evidence: &Evidence<'_>, medium: Medium, mut compared: Vec<Compari
     }
     let alone = main.baseline.iter().flat_map(|part| &part.kept).copied().collect();
     loss.clues.calls = Some([alone, main.io.beside.kept.clone()]);
-    let (alone, beside) = (duration(main.alone), duration(mean(&[&main.io.beside])));
+    let (alone, beside) = (duration(main.alone), duration(mean(std::slice::from_ref(&main.io.beside))));
     loss.detail("each call", format!("{alone} alone, {beside} behind {}", call(evidence, &other)));
     loss.sci = Some(
         ratio(main.io.by_thread.total() - main.io.least * main.io.count as f64, loss.thread_time(evidence))

@@ -175,13 +175,18 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
     }
     loss.sci = (lock.waits > 0)
         .then(|| ratio(total - lock.unseen.total() - lock.waking, loss.thread_time(evidence)).clamp(0.0, 1.0));
-    // Whatever of its wait a thread was not off its CPU for, it spent spinning, or in the kernel where no sample shows it.
-    let in_kernel = |(tid, time): (Tid, f64)| {
+    // Whatever of its wait a thread was not off its CPU for, it spent spinning, or in the kernel.
+    let on_cpu = |(tid, time): (Tid, f64)| {
         let times = evidence.tally.schedule.threads.get(&tid)?.times;
-        let unsampled = times.running - evidence.work_of(tid).map(|(_, time)| time).sum::<f64>();
-        Some((time - times.blocked - times.runnable).max(lock.waking * ratio(time, total)).min(unsampled).max(0.0))
+        Some((time - times.blocked - times.runnable).max(lock.waking * ratio(time, total)).min(times.running))
     };
-    loss.cpu_time = lock.by_thread.iter().filter_map(in_kernel).sum::<f64>().max(lock.spinning);
+    loss.cpu_time = lock.by_thread.iter().filter_map(on_cpu).sum::<f64>().max(lock.spinning);
+    // Data that changes hands with a lock is slow to reach, which no window shows, since none holds up a lock's holder.
+    let holding = |(tid, _): (Tid, f64)| {
+        let held_up = lock.holders.iter().filter(|((holder, _), _)| *holder == tid).map(|(_, time)| time).sum::<f64>();
+        Some((tid, held_up.min(evidence.tally.schedule.threads.get(&tid)?.times.running) / 2.0))
+    };
+    loss.relief_at_best = lock.by_thread.iter().filter_map(holding).collect();
     loss.addresses = lock.addresses.iter().map(|(address, _)| address).chain(address).collect();
     let stacks = lock
         .sites

@@ -75,6 +75,8 @@ pub struct Loss {
     pub clues: Clues,
     /// The culprits' own time that the fix removes as well.
     pub relief: Sums<Tid>,
+    /// More of that, which counts only for the upper end of the gain's interval.
+    pub relief_at_best: Sums<Tid>,
     /// The part that no hook saw, and that strips therefore include; and the sleeping part of that.
     unseen: Sums<Tid>,
     pub blocked_unseen: Sums<Tid>,
@@ -108,6 +110,7 @@ impl Loss {
             peer: None,
             clues: Clues::default(),
             relief,
+            relief_at_best: Sums::default(),
             unseen,
             blocked_unseen,
             addresses,

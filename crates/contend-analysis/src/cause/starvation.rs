@@ -24,8 +24,10 @@ pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
         };
         if let Some(client) = losses.iter().position(is_symptom).map(|index| losses.remove(index)) {
             loss.detail("holds up", client.site.place.to_string());
-            (loss.by_thread, loss.spread, loss.gain, loss.relief) =
-                (client.by_thread, client.spread, client.gain, client.relief);
+            if client.by_thread.total() > 0.25 * starvation.by_thread.total() {
+                (loss.by_thread, loss.spread, loss.gain, loss.relief) =
+                    (client.by_thread, client.spread, client.gain, client.relief);
+            }
         }
         losses.push(loss);
     }

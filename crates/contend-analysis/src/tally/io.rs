@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::windows::Windows;
 use crate::catalog::Catalog;
-use crate::statistics::{Series, Sums};
+use crate::statistics::{Series, Sums, ratio};
 
 const BATCH: usize = 100_000;
 const MOST_KINDS: usize = 16 * 1024;
@@ -67,12 +67,31 @@ pub struct Tally {
     pub by_thread: Sums<Tid>,
     pub series: Series,
     pub in_solo_window: Lengths,
+    /// Those that began alone; and, call for call, how long they stayed so.
     pub alone: Lengths,
+    alone_for: Lengths,
     pub beside: Lengths,
     /// Waiting time, by the other call that was in flight.
     pub behind: Sums<(Tid, Kind)>,
     /// Of reads that follow a write to the same socket: the time beyond a prompt reply.
     pub late_replies: Sums<Tid>,
+}
+
+impl Tally {
+    /// What the calls that began alone would have taken if no other had joined them: the Kaplan-Meier estimate. A call
+    /// that was joined is taken to be like those that stayed alone for longer. Only those that ended alone are counted.
+    pub fn undisturbed(&self) -> Lengths {
+        let mut calls: Vec<_> = self.alone_for.kept.iter().zip(&self.alone.kept).collect();
+        calls.sort_by(|a, b| b.0.total_cmp(a.0));
+        let (mut sum, mut kept) = (0.0, Vec::new());
+        for (longer, &(alone_for, &length)) in calls.iter().enumerate() {
+            let ended_alone = *alone_for >= length;
+            sum += if ended_alone || longer == 0 { length } else { sum / longer as f64 };
+            kept.extend(ended_alone.then_some(length));
+        }
+        let count = (ratio(kept.len() as f64, calls.len() as f64) * self.alone.count as f64) as u64;
+        Lengths { count, sum: ratio(sum, calls.len() as f64) * count as f64, kept }
+    }
 }
 
 struct Call {
@@ -159,19 +178,38 @@ impl Io {
         }
     }
 
+    /// For each call, when the next one of another thread began on its medium.
+    fn next_starts(&self) -> Vec<Nanos> {
+        // Per medium: the thread and start of the next call, and the start of the next that is not that thread's.
+        let mut upcoming = FxHashMap::default();
+        let next = |call: &Call| {
+            let (tid, start, other) =
+                upcoming.entry(call.medium).or_insert((call.tid, Nanos(u64::MAX), Nanos(u64::MAX)));
+            *other = if *tid == call.tid { *other } else { *start };
+            (*tid, *start) = (call.tid, call.start);
+            *other
+        };
+        let mut starts: Vec<_> = self.calls.iter().rev().map(next).collect();
+        starts.reverse();
+        starts
+    }
+
     /// Judges the calls gathered so far.
     pub fn finish(&mut self) {
         self.calls.sort_by_key(|call| call.start);
         // Per medium, the two calls of different threads that end last, among those begun so far.
         let mut in_flight = FxHashMap::<_, [Option<&Call>; 2]>::default();
-        for call in &self.calls {
+        for (call, next_start) in self.calls.iter().zip(self.next_starts()) {
             let latest = in_flight.entry(call.medium).or_default();
             let other = latest.iter().flatten().find(|other| other.tid != call.tid && other.end > call.start);
             if let Some(tally) = self.tallies.get_mut(&call.kind).filter(|_| call.is_judged) {
                 let length = (call.end - call.start).as_f64();
                 match other {
                     None if call.is_soloist => tally.in_solo_window.add(length),
-                    None => tally.alone.add(length),
+                    None => {
+                        tally.alone.add(length);
+                        tally.alone_for.add((next_start.min(call.end) - call.start).as_f64());
+                    }
                     Some(other) => {
                         tally.beside.add(length);
                         tally

@@ -20,11 +20,17 @@ const MOST_TRIALS: usize = 20_000;
 pub struct Stratum {
     pub block: BlockId,
     pub company: Vec<BlockId>,
+    /// Those that ran with them without a probe.
+    pub covered: Vec<BlockId>,
 }
 
 impl Stratum {
-    pub fn blocks(&self) -> impl Iterator<Item = BlockId> {
+    pub fn probed(&self) -> impl Iterator<Item = BlockId> {
         [self.block].into_iter().chain(self.company.iter().copied())
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = BlockId> {
+        self.probed().chain(self.covered.iter().copied())
     }
 }
 
@@ -132,6 +138,7 @@ impl Windows {
         self.advance(Nanos(u64::MAX));
         experiment.soloists.truncate(64);
         experiment.blocks.truncate(32);
+        experiment.covered.truncate(32);
         let slices = schedule.on_cpus().map(|(tid, cpu)| (tid, vec![(cpu, start..Nanos(u64::MAX), false)])).collect();
         self.open = Some(Open {
             start,
@@ -202,7 +209,10 @@ impl Windows {
             .map(|(_, block)| *block)
             .collect();
         company.sort_unstable();
-        *self.index.entry(Stratum { block: strip.block, company }).or_insert_with_key(|stratum| {
+        let covered = experiment.covered.iter().filter(|(_, cover)| *cover == strip.block || company.contains(cover));
+        let mut covered: Vec<_> = covered.map(|(block, _)| *block).collect();
+        covered.sort_unstable();
+        *self.index.entry(Stratum { block: strip.block, company, covered }).or_insert_with_key(|stratum| {
             self.strata.push(stratum.clone());
             self.strata.len() - 1
         })

@@ -121,7 +121,8 @@ fn time_scales_with_blocks_in_solo_windows() {
         let (block, soloists) = (script.block(&function), vec![None, Some(Soloist::Thread(Tid(2)))]);
         script.work(2, 0, span.clone(), &format!("{function} < caller_{number}"));
         script.work(3, 1, span.start + 2 * MS..span.end, "other");
-        let experiment = Experiment { window: Nanos::micros(200), soloists, blocks: vec![(0, block)] };
+        let experiment =
+            Experiment { window: Nanos::micros(200), soloists, blocks: vec![(0, block)], covered: Vec::new() };
         script.event(span.start, 0, What::Experiment(Box::new(experiment)));
         for (end, passes) in [(150, 100), (350, 200)] {
             let strip = Strip { block, passes, length: Nanos::micros(100), outside: Nanos::ZERO, company: 0 };

@@ -19,7 +19,8 @@ fn run_pair(script: &mut Script, mut passes: impl FnMut(bool) -> u32, address: i
     let soloists = [None, Some(2), None, Some(3), None];
     for (_, period) in rounds(0..SECOND, PERIOD) {
         let soloists = soloists.iter().map(|tid| tid.map(|tid| Soloist::Cpu(Cpu(tid - 2)))).collect();
-        let experiment = Experiment { window: Nanos::micros(WINDOW), soloists, blocks: vec![(0, block)] };
+        let experiment =
+            Experiment { window: Nanos::micros(WINDOW), soloists, blocks: vec![(0, block)], covered: Vec::new() };
         script.event(period.start + MS, 0, What::Experiment(Box::new(experiment)));
     }
     for tid in [2, 3] {

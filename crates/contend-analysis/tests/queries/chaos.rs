@@ -29,9 +29,12 @@ pub fn items(seed: u64, count: usize) -> Vec<Item> {
             8..12 => What::SwitchOut { cpu, still_runnable: flag },
             12 => What::Switches { on: flag },
             13 => What::Lost { source: if flag { Source::Calls } else { Source::Switches }, count: 1 },
-            14 => {
-                What::Experiment(Box::new(Experiment { window: length, soloists: vec![None; 2], blocks: Vec::new() }))
-            }
+            14 => What::Experiment(Box::new(Experiment {
+                window: length,
+                soloists: vec![None; 2],
+                blocks: Vec::new(),
+                covered: Vec::new(),
+            })),
             15 => What::Hold { length },
             16 => What::Kernel(kernel::Event::Woken { by: kernel::Waker::Thread(other), cpu }),
             17 => What::Kernel(kernel::Event::Interrupt { name: kernel::NameId(0), length }),

@@ -93,7 +93,8 @@ fn one_thread() -> Script {
 #[test]
 fn a_hold_is_no_running_time_even_across_a_switch() {
     let mut script = one_thread();
-    let experiment = Experiment { window: Nanos::micros(500), soloists: vec![None; 2], blocks: Vec::new() };
+    let experiment =
+        Experiment { window: Nanos::micros(500), soloists: vec![None; 2], blocks: Vec::new(), covered: Vec::new() };
     script.event(10, 0, What::Experiment(Box::new(experiment)));
     script.on_cpu(2, 0, 0..300, false);
     script.on_cpu(2, 0, 400..1000, false);

@@ -144,11 +144,13 @@ impl Feedback {
         self.with_strips.iter().map(|(tid, slot)| (*slot, *tid)).collect()
     }
 
-    pub(super) fn without_needless(&self, mut sites: Vec<(Spot, BlockId, usize)>) -> Vec<(Spot, BlockId, usize)> {
+    /// Takes out the sites that need no probe. Returns those for which another block stands, each with that block.
+    pub(super) fn drop_needless(&self, sites: &mut Vec<(Spot, BlockId, usize)>) -> Vec<(BlockId, BlockId)> {
         sites.retain(|(_, block, _)| !self.benched.contains_key(block));
         let present: Vec<_> = sites.iter().map(|(_, block, _)| *block).collect();
-        sites.retain(|(_, block, _)| self.covered_by.get(block).is_none_or(|cover| !present.contains(cover)));
-        sites
+        let cover = |block: BlockId| self.covered_by.get(&block).copied().filter(|cover| present.contains(cover));
+        sites.retain(|(_, block, _)| cover(*block).is_none());
+        present.iter().filter_map(|&block| Some((block, cover(block)?))).collect()
     }
 
     /// `take_passes` gives and clears the passes of a slot's counter.

@@ -19,7 +19,7 @@ pub use feedback::Feedback;
 pub use heat::Heat;
 pub use patches::{Patches, prepare};
 
-use crate::host::clock;
+use crate::host::processor;
 use crate::program::ImageId;
 use crate::scene::Scene;
 use design::{Design, Form, LONGEST_SPIN, LONGEST_WINDOW, PROBE_SLOWDOWN, SHORTEST_WINDOW};
@@ -66,7 +66,7 @@ impl<'a> Experimenter<'a> {
     pub fn new(session: Session<'a>, may_hold: bool) -> Experimenter<'a> {
         let (feedback, blocks, search, running, serial, turn, blanks, trials, long_solos, not_before) =
             Default::default();
-        let can_read_cpu = clock::can_read_cpu();
+        let can_read_cpu = processor::can_read_cpu();
         Experimenter {
             session,
             may_hold,
@@ -113,14 +113,16 @@ impl<'a> Experimenter<'a> {
                 _ => return,
             },
         };
-        let mut sites = Vec::new();
+        let (mut sites, mut covered) = (Vec::new(), Vec::new());
         let mut counters: [Option<BlockId>; COUNTERS] = [None; COUNTERS];
         for (id, spots) in &design.spots {
-            let ready = patches::install(scene, self.session, *id, spots, &mut self.blocks);
+            let mut chosen = patches::install(scene, self.session, *id, spots, &mut self.blocks);
             let is_free = |(_, block, counter): &(Spot, BlockId, usize)| {
                 design.form == Form::Search || *counters[*counter].get_or_insert(*block) == *block
             };
-            let chosen = if design.form == Form::Search { ready } else { self.feedback.without_needless(ready) };
+            if design.form != Form::Search {
+                covered.extend(self.feedback.drop_needless(&mut chosen));
+            }
             sites.push((*id, chosen.into_iter().filter(is_free).map(|(spot, ..)| spot).collect::<Vec<_>>()));
         }
         sites.retain(|(_, spots)| !spots.is_empty());
@@ -153,7 +155,7 @@ impl<'a> Experimenter<'a> {
             scene.sink.event(
                 start,
                 Tid(0),
-                What::Experiment(Box::new(Experiment { window: design.window, soloists: windows.1, blocks })),
+                What::Experiment(Box::new(Experiment { window: design.window, soloists: windows.1, blocks, covered })),
             );
         }
         self.running =

@@ -13,7 +13,8 @@ const TRUSTED: Nanos = Nanos::millis(500);
 
 struct Entry {
     closes: Option<u8>,
-    inode: u64,
+    /// None for a socket that only the agent has described so far.
+    inode: Option<u64>,
     checked: Nanos,
     file: Option<(FileId, FileKind)>,
 }
@@ -33,25 +34,23 @@ impl Descriptors {
         now: Nanos,
         sink: &mut Sink,
     ) -> Option<(FileId, FileKind)> {
-        let known = self
-            .entries
-            .get(&descriptor)
-            .filter(|entry| entry.closes == closes || (closes.is_none() && entry.inode != 0));
-        if known.is_some_and(|entry| now < entry.checked + TRUSTED) || !is_still_open() {
+        let known = self.entries.get_mut(&descriptor).filter(|entry| closes.is_none() || entry.closes == closes);
+        let is_trusted =
+            |entry: &&mut Entry| now < entry.checked + TRUSTED && (closes.is_some() || entry.inode.is_some());
+        if known.as_ref().is_some_and(is_trusted) || !is_still_open() {
             return known?.file;
         }
-        let (earlier, link) =
-            (known.map(|entry| (entry.inode, entry.file)), format!("/proc/{}/fd/{descriptor}", pid.0));
-        let status = std::fs::metadata(&link).ok();
-        let file = match (&status, earlier) {
-            (Some(status), Some((inode, file @ Some(_)))) if status.ino() == inode => file,
-            (None, _) => earlier.and_then(|(_, file)| file),
-            (Some(status), _) => describe(&link, status)
-                .filter(|_| is_still_open())
-                .and_then(|file| Some((sink.file(file.clone())?, file.kind))),
-        };
-        self.entries
-            .insert(descriptor, Entry { closes, inode: status.map_or(0, |status| status.ino()), checked: now, file });
+        let link = format!("/proc/{}/fd/{descriptor}", pid.0);
+        let Ok(status) = std::fs::metadata(&link) else { return known?.file };
+        let is_same =
+            |entry: &&mut Entry| entry.inode.map_or(status.file_type().is_socket(), |own| own == status.ino());
+        if let Some(entry) = known.filter(is_same).filter(|entry| entry.file.is_some()) {
+            (entry.inode, entry.checked) = (Some(status.ino()), now);
+            return entry.file;
+        }
+        let file = describe(&link, &status).filter(|_| is_still_open());
+        let file = file.and_then(|file| Some((sink.file(file.clone())?, file.kind)));
+        self.entries.insert(descriptor, Entry { closes, inode: Some(status.ino()), checked: now, file });
         file
     }
 
@@ -63,7 +62,7 @@ impl Descriptors {
             [None, _] => return,
         };
         let file = sink.file(File { name, kind: FileKind::Socket }).map(|id| (id, FileKind::Socket));
-        self.entries.insert(descriptor, Entry { closes: Some(closes), inode: 0, checked: Nanos(u64::MAX), file });
+        self.entries.insert(descriptor, Entry { closes: Some(closes), inode: None, checked: Nanos(u64::MAX), file });
     }
 }
 
