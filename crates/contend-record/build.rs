@@ -28,10 +28,14 @@ fn rustc(name: &str, source_variable: &str, arguments: &[&str]) {
 }
 
 fn main() {
+    let output = std::path::PathBuf::from(var("OUT_DIR").expect("OUT_DIR"));
+    if var("CARGO_CFG_TARGET_ARCH").is_ok_and(|architecture| architecture != "x86_64") {
+        return std::fs::write(output.join("libcontend_agent.so"), "").expect("OUT_DIR is writable");
+    }
     rustc("contend_abi", "DEP_CONTEND_ABI_SOURCE", &["--crate-type=rlib"]);
     let object = ["--crate-type=staticlib", "--cfg=preload", "--extern=contend_abi", "-Clto"];
     rustc("contend_agent", "DEP_CONTEND_AGENT_SOURCE", &object);
-    std::fs::write(format!("{}/versions", var("OUT_DIR").expect("OUT_DIR")), VERSIONS).expect("OUT_DIR is writable");
+    std::fs::write(output.join("versions"), VERSIONS).expect("OUT_DIR is writable");
     // The agent starts before every other library, and is bound at once, so that no probe ever enters the loader.
     run(Command::new(var("RUSTC_LINKER").unwrap_or("cc".into()))
         .args(["-shared", "-nostartfiles", "-o", "libcontend_agent.so", "-upthread_create", "libcontend_agent.a", "-ldl", "-lpthread"])

@@ -5,6 +5,7 @@
 //!
 //! `contend-record` compiles this source with `--cfg preload`. Only then do the hooks get their libc names.
 
+#![cfg(target_arch = "x86_64")]
 #![no_std]
 #![allow(unsafe_code)]
 #![cfg_attr(not(preload), allow(dead_code))]

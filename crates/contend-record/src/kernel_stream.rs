@@ -97,6 +97,7 @@ impl KernelStream {
                         self.meter.switch(time, cpu, State::Blocked);
                     } else if matches!(record.body, Body::Name { is_exec: true, .. }) {
                         self.meter.switch(time, cpu, State::Running(cpu));
+                        scene.budget.note_events(Observation::ProgramStart, self.is_inviting.into());
                     }
                     self.change(scene, time, record);
                     continue;

@@ -6,6 +6,7 @@ use contend_symbols::Start;
 use contend_trace::{Blockage, Nanos, RuntimeAddr, Tid, What};
 
 use crate::data::Use;
+use crate::host::processor::OLD_POLLS;
 use crate::host::read_setting;
 use crate::program::Stack;
 use crate::scene::Scene;
@@ -13,6 +14,15 @@ use crate::scene::Scene;
 const LOOKS_PER_ROUND: usize = 2;
 const TRIES: usize = 2;
 const STACK_BYTES: usize = 4096;
+const POLLS: [i64; 7] = [
+    libc::SYS_ppoll,
+    libc::SYS_pselect6,
+    libc::SYS_accept,
+    libc::SYS_accept4,
+    libc::SYS_epoll_pwait,
+    libc::SYS_epoll_pwait2,
+    libc::SYS_io_uring_enter,
+];
 
 /// `is_in_hook` says whether the thread in an agent's slot is inside a hooked call.
 pub fn look(scene: &mut Scene, is_in_hook: impl Fn(usize) -> bool) {
@@ -78,18 +88,7 @@ fn look_at(scene: &mut Scene, tid: Tid) -> Option<()> {
         ) => Blockage::Io {
             file: image.descriptors.file(thread.pid, (descriptor as u32, None), || true, time, sink).map(|(id, _)| id),
         },
-        (
-            libc::SYS_poll
-            | libc::SYS_ppoll
-            | libc::SYS_select
-            | libc::SYS_pselect6
-            | libc::SYS_accept
-            | libc::SYS_accept4,
-            _,
-        )
-        | (libc::SYS_epoll_wait | libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 | libc::SYS_io_uring_enter, _) => {
-            Blockage::Poll
-        }
+        (call, _) if POLLS.contains(&call) || OLD_POLLS.contains(&call) => Blockage::Poll,
         _ => Blockage::Other,
     };
     let words = image.memory().map_or(Vec::new(), |memory| memory.read_words(sp, STACK_BYTES));

@@ -18,6 +18,8 @@ const MOST_SOURCES: usize = 300;
 
 #[derive(Default)]
 pub struct Names {
+    /// The program ran earlier, and perhaps elsewhere.
+    is_import: bool,
     /// Of the locations before `seen`, those that still lack their function.
     unnamed: Vec<usize>,
     seen: usize,
@@ -27,6 +29,10 @@ pub struct Names {
 }
 
 impl Names {
+    pub fn for_import() -> Names {
+        Names { is_import: true, ..Names::default() }
+    }
+
     pub fn debug_info(&mut self, module: &Module) -> Option<&DebugInfo> {
         let load = || DebugInfo::load(module.binary.as_ref().filter(|_| !module.is_runtime)?);
         self.debug_info.entry(module.id).or_insert_with(load).as_ref()
@@ -108,6 +114,10 @@ impl Names {
             sink.missing(match module.binary {
                 Some(_) => format!(
                     "Source lines: {} has no debug information. Build it with -g, or install its debug package.",
+                    module.name
+                ),
+                None if self.is_import => format!(
+                    "Names: the very build of {} that ran was not found. Copy it here at its own path, or under --root.",
                     module.name
                 ),
                 None => format!(

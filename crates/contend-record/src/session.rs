@@ -25,6 +25,7 @@ use crate::recorder::Recorder;
 use crate::subject::{Subject, sleep};
 
 pub fn record(options: &Options) -> Result<Outcome, Error> {
+    crate::host::processor::require_back_end()?;
     let output_error = |cause| Error::Output { path: options.output.clone(), cause };
     let mut plan = Plan::new(&options.sampling)?;
     let (output, outlets, heard) = open_outlets(options).map_err(output_error)?;

@@ -7,6 +7,3 @@ pub mod handover;
 pub mod note;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
-
-/// Whether there is a back end for the processor that this was built for.
-pub const IS_SUPPORTED: bool = cfg!(target_arch = "x86_64");

@@ -28,6 +28,7 @@ pub fn observation_name(observation: Observation) -> &'static str {
         Observation::HookRecord => "timed call",
         Observation::CallEvent => "probe, entry or exit",
         Observation::Marker => "marker",
+        Observation::ProgramStart => "program start",
         Observation::Recorder => "the recorder's own work",
         Observation::Hooks => "hooks, as sampled",
         Observation::Experiment => "solo windows",

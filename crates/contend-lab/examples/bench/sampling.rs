@@ -5,22 +5,24 @@ use serde_json::Value;
 use crate::{Bench, Failure, median};
 
 const PREPARE: &str =
-    "cat /usr/lib/*/*.so.* | head -c 64000000 > large; head -c 28000000 large > small; $CONTEND doctor";
+    "cat /usr/lib/*/*.so.* | head -c 12000000 > large; head -c 5000000 large > small; $CONTEND doctor";
 const PROGRAMS: [(&str, &str); 7] = [
     ("gzip", "gzip -c small"),
     ("bzip2", "bzip2 -c small"),
     (
         "sqlite3",
-        "sqlite3 :memory: 'create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < 1400000) \
+        "sqlite3 :memory: 'create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < 250000) \
          select i, hex(i * 7919 % 1000003) k from n; create index by_k on t(k); select count(distinct k) from t'",
     ),
-    ("python3", "python3 -c 'for i in range(3000): {k: str(k) for k in range(5000)}'"),
+    ("python3", "python3 -c 'for i in range(500): {k: str(k) for k in range(5000)}'"),
     ("pigz -p2", "pigz -p2 -c large"),
-    ("xz -T2", "xz -1 -T2 --block-size=1M -c small"),
+    ("xz -T2", "xz -1 -T2 --block-size=256K -c small"),
     ("zstd -T2", "zstd -9 -T2 -B1M -c large large"),
 ];
 /// In nanoseconds. They cost about 3%, 10% and 25% in a virtual machine.
 const PERIODS: [u64; 3] = [600_000, 170_000, 75_000];
+/// The machine's speed drifts within seconds, so many short runs say more than a few long ones.
+const RUNS_PER_ROUND: usize = 4;
 
 fn recording(bench: &Bench, trace: &str) -> Result<Value, Failure> {
     bench.time(&format!("$CONTEND report --json report.json {trace}"))?;
@@ -38,7 +40,7 @@ fn prediction(bench: &Bench, name: &str, line: &str) -> Result<(), Failure> {
         predictions.borrow_mut()[index].extend(recording["predicted_overhead"].as_f64());
         Ok(recording["wall_ns"].as_f64().ok_or("the report has no length")? / 1e9)
     };
-    let rounds: Vec<[f64; PERIODS.len() + 1]> = bench.rounds(bench.arguments.rounds, time)?;
+    let rounds: Vec<[f64; PERIODS.len() + 1]> = bench.rounds(RUNS_PER_ROUND * bench.arguments.rounds, time)?;
     let cell = |(index, predicted): (usize, Vec<f64>)| {
         let measured = median(rounds.iter().map(|times| times[index] / times[PERIODS.len()] - 1.0));
         let predicted = median(predicted);

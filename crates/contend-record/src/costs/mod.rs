@@ -19,7 +19,7 @@ pub use kernel::{KERNEL_OBSERVATIONS, measure};
 pub use store::Store;
 
 /// In nanoseconds, until they are measured. All but the hardware's come from a virtual machine, and bare metal is cheaper.
-const TYPICAL: [(Observation, f64); 14] = [
+const TYPICAL: [(Observation, f64); 15] = [
     (Observation::ClockSample, 15_000.0),
     (Observation::SoftwareSample, 1_000.0),
     (Observation::CounterSample, 5_000.0),
@@ -34,6 +34,7 @@ const TYPICAL: [(Observation, f64); 14] = [
     (Observation::HookRecord, 35.0),
     (Observation::CallEvent, 8.0),
     (Observation::Marker, 8.0),
+    (Observation::ProgramStart, 300_000.0),
 ];
 /// What differs most from one machine to the next, and so is measured before the first recording.
 const FIRST: [Observation; 2] = [Observation::ClockSample, Observation::SwitchWhileSampling];

@@ -24,6 +24,9 @@ fn code_can_be_written() -> std::io::Result<()> {
 
 pub fn checkup() -> Vec<Check> {
     let check = |subject, verdict| Check { subject, verdict };
+    if let Some(line) = host::processor::UNSUPPORTED {
+        return vec![check("processor", Err(line.into()))];
+    }
     let kernel = Kernel::follow_children().map_err(|refusal| refusal.missing());
     let cpus = topology::allowed_cpus(None).len();
     let quota =

@@ -3,10 +3,10 @@
 //! The kernel stamps with `CLOCK_MONOTONIC`, which is slewed. The agent reads the cycle counter. Each round pairs the
 //! two afresh, so that the error never exceeds one round's drift.
 
-#![allow(unsafe_code)]
-
 use contend_trace::Nanos;
 use rustix::time::{ClockId, clock_gettime};
+
+use super::processor::cycles;
 
 #[derive(Clone, Copy)]
 struct Pair {
@@ -42,16 +42,8 @@ pub fn cycle_counter_is_steady() -> bool {
     source.as_deref() == Some("tsc") && std::env::var_os("CONTEND_CLOCK").is_none_or(|clock| clock != "kernel")
 }
 
-/// Whether a thread can learn its CPU without a system call.
-pub fn can_read_cpu() -> bool {
-    const RDTSCP: u32 = 1 << 27;
-    std::arch::x86_64::__cpuid(0x8000_0001).edx & RDTSCP != 0
-}
-
 fn pair(uses_cycles: bool) -> Pair {
     let attempt = |_| {
-        // SAFETY: every x86-64 processor has the instruction.
-        let cycles = || unsafe { std::arch::x86_64::_rdtsc() };
         let (before, kernel, after) = (cycles(), read(ClockId::Monotonic), cycles());
         let width = after.wrapping_sub(before);
         (width, Pair { ticks: if uses_cycles { before + width / 2 } else { kernel }, kernel })

@@ -3,6 +3,7 @@
 pub mod checkup;
 pub mod clock;
 pub mod neighbours;
+pub mod processor;
 pub mod quota;
 pub mod scheduling;
 pub mod topology;

@@ -304,7 +304,7 @@ impl Conversion {
         {
             sink.missing("Some names: their binaries are not here, or are other builds. Import on the machine that recorded, or give copies with --root.");
         }
-        let mut names = Names::default();
+        let mut names = Names::for_import();
         data.settle(program, unwind_cache, sink);
         names.write_functions(&program.modules, sink, true);
         names.write_lines(&program.modules, sink);

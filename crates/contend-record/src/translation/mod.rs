@@ -53,9 +53,7 @@ pub struct Translation {
 
 impl Translation {
     pub fn new(options: &Options) -> Result<Translation, Error> {
-        if !contend_translate::IS_SUPPORTED {
-            return Err(Error::Setup("cache emulation runs only on x86-64 so far".into()));
-        }
+        crate::host::processor::require_back_end()?;
         let memory = Arc::new(Memory::create()?);
         let header = memory.segment().header;
         header.cores.store(options.cores.clamp(1, MAX_CORES as u32), Relaxed);

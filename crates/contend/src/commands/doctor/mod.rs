@@ -34,12 +34,12 @@ pub struct Arguments {
     pollution: bool,
     /// Be the program whose probes are measured
     #[arg(long, hide = true)]
-    as_subject: bool,
+    as_subject: Option<probes::Batch>,
 }
 
 pub fn run(Arguments { json, html, no_costs, pollution, as_subject }: Arguments) -> Result<Ending, Failure> {
-    if as_subject {
-        to_stdout(&json!(probes::measure_here()).to_string());
+    if let Some(batch) = as_subject {
+        to_stdout(&json!(probes::measure_here(batch)).to_string());
         return Ok(Ending::Code(0));
     }
     html.check(&json)?;

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::hint::black_box;
 use std::os::fd::AsRawFd;
@@ -12,28 +13,35 @@ use contend_record::costs::Sweep;
 use contend_record::costs::fit::{sweep_steps, time};
 use contend_trace::sampling::Observation;
 
-const PROBES: [Observation; 4] =
-    [Observation::LockHook, Observation::HookRecord, Observation::CallEvent, Observation::Marker];
+/// Those that one recording measures. Under `--probe`, a program that starts would also wait for the recorder.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Batch {
+    Probes,
+    Starts,
+}
+
 const SWEEP: Duration = Duration::from_millis(100);
 
 type Lock = unsafe extern "C" fn(*mut libc::pthread_mutex_t) -> i32;
 type Read = unsafe extern "C" fn(i32, *mut libc::c_void, usize) -> isize;
 
 pub fn measure() -> Vec<(Observation, Result<Sweep, String>)> {
-    let record = || {
+    let record = |batch: &str, options: &[&str]| {
         let (own, folder) = (std::env::current_exe().ok()?, tempfile::tempdir().ok()?);
         let mut command = Command::new(&own);
-        command
-            .args(["record", "--no-solo", "--probe", "contend_doctor_probed", "-o"])
-            .arg(folder.path().join("trace"));
-        let output = command.arg("--").arg(&own).args(["doctor", "--as-subject"]).stdin(Stdio::null()).output().ok()?;
-        serde_json::from_slice::<[Option<Sweep>; PROBES.len()]>(&output.stdout).ok()
+        command.args(["record", "--no-solo", "--kernel", "off", "-o"]).arg(folder.path().join("trace")).args(options);
+        command.arg("--").arg(&own).args(["doctor", "--as-subject", batch]).stdin(Stdio::null());
+        serde_json::from_slice::<BTreeMap<Observation, Option<Sweep>>>(&command.output().ok()?.stdout).ok()
     };
+    let batches = [record("probes", &["--probe", "contend_doctor_probed"]), record("starts", &[])];
+    let mut sweeps: BTreeMap<_, _> = batches.into_iter().flatten().flatten().collect();
     let reason = "it could not be placed in a copy of Contend, or costs too little to tell.";
-    let fits = record()
-        .unwrap_or_default()
-        .map(|sweep| sweep.filter(|sweep| sweep.fit.low_ns > 0.0).ok_or_else(|| reason.into()));
-    PROBES.into_iter().zip(fits).collect()
+    let result = |observation| {
+        let sweep = sweeps.remove(&observation).flatten().filter(|sweep| sweep.fit.low_ns > 0.0);
+        (observation, sweep.ok_or_else(|| reason.into()))
+    };
+    use Observation::*;
+    [LockHook, HookRecord, CallEvent, Marker, ProgramStart].map(result).into()
 }
 
 #[unsafe(no_mangle)]
@@ -83,16 +91,26 @@ fn timed_call() -> Option<Sweep> {
     compare(1000, 1.0, [real, libc::read], |read| _ = unsafe { read(file.as_raw_fd(), (&raw mut byte).cast(), 1) })
 }
 
-/// In the order of `PROBES`.
-pub fn measure_here() -> [Option<Sweep>; PROBES.len()] {
+fn program_start() -> Option<Sweep> {
+    compare(4, 1.0, [false, true], |has_agent| {
+        let mut command = Command::new("/bin/true");
+        _ = if has_agent { &mut command } else { command.env_remove("LD_PRELOAD") }.status();
+    })
+}
+
+pub fn measure_here(batch: Batch) -> BTreeMap<Observation, Option<Sweep>> {
+    if let Batch::Starts = batch {
+        return [(Observation::ProgramStart, program_start())].into();
+    }
     // The hooks stand aside until a program has had a second thread.
     _ = std::thread::Builder::new().spawn(|| ()).map(|thread| thread.join());
     let functions: [extern "C" fn(u64) -> u64; 2] = [unprobed, contend_doctor_probed];
     let markers: [fn(); 2] = [|| black_box(()), || drop(contend_marker::span!("doctor"))];
     [
-        lock(),
-        timed_call(),
-        compare(2000, 2.0, functions, |function| _ = function(1)),
-        compare(2000, 2.0, markers, |marker| marker()),
+        (Observation::LockHook, lock()),
+        (Observation::HookRecord, timed_call()),
+        (Observation::CallEvent, compare(2000, 2.0, functions, |function| _ = function(1))),
+        (Observation::Marker, compare(2000, 2.0, markers, |marker| marker())),
     ]
+    .into()
 }
