@@ -32,6 +32,10 @@ impl Tables {
     }
 }
 
+#[cold]
+#[inline(always)]
+fn rarely() {}
+
 /// `miss` takes any other access. It must use one stamp, and make none ready, unless it returns [`Stop::Difficult`].
 #[inline(always)]
 pub fn run(
@@ -69,7 +73,7 @@ pub fn run(
                     slot.masks[writes] |= access.mask(address);
                     *tables.returns.wrapping_add(now) = tables.stamps.add(index).replace(now as Stamp);
                 } else {
-                    std::hint::cold_path();
+                    rarely();
                     front.cache.shadow.now = now as Stamp;
                     if let Some(reason) = miss(front, access, address) {
                         let is_made = usize::from(reason == Stop::QueueIsFull);

@@ -123,7 +123,7 @@ impl Threads {
         let pause = Nanos(now.0 / 8).clamp(Nanos::millis(60), Nanos::millis(1000));
         let is_due = |thread: &Thread| match thread.last_poll {
             None => true,
-            Some(last) => now > last + pause && (thread.state != State::Blocked || thread.since > last),
+            Some(last) => now > last + pause && (thread.state != State::Blocked || thread.since > last || thread.dozes),
         };
         let mut due: Vec<_> = self
             .live

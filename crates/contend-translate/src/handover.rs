@@ -138,6 +138,7 @@ fn check_program(file: &File) -> Result<(), Refusal> {
 }
 
 /// What a loader needs of an ELF file.
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub(crate) struct Layout {
     pub header: elf::FileHeader64<LittleEndian>,
     pub segments: Vec<elf::ProgramHeader64<LittleEndian>>,

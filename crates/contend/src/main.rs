@@ -9,6 +9,7 @@ mod failure;
 mod html;
 mod json;
 mod options;
+mod progress;
 mod recording;
 mod samples;
 mod terminal;

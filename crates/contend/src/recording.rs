@@ -1,7 +1,9 @@
 //! Reads a recording, and analyses it.
 
 use std::collections::HashSet;
+use std::convert::identity;
 use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::sync_channel;
 
@@ -10,6 +12,7 @@ use contend_analysis::{Analysis, Report};
 use contend_trace::{Damage, Item, ReadError, Reader};
 
 use crate::failure::Failure;
+use crate::progress::Watched;
 
 const BATCH_ITEMS: usize = 4096;
 const BATCHES_AHEAD: usize = 8;
@@ -18,8 +21,18 @@ pub fn unreadable(path: &Path, cause: impl Into<ReadError>) -> Failure {
     Failure::Read { path: path.to_owned(), cause: cause.into() }
 }
 
+fn open_as<R: Read>(path: &Path, wrap: fn(File) -> R) -> Result<Reader<R>, Failure> {
+    let file = File::open(path).map_err(|cause| unreadable(path, cause))?;
+    Reader::new(wrap(file)).map_err(|cause| unreadable(path, cause))
+}
+
 pub fn open(path: &Path) -> Result<Reader<File>, Failure> {
-    Reader::new(File::open(path).map_err(|cause| unreadable(path, cause))?).map_err(|cause| unreadable(path, cause))
+    open_as(path, identity)
+}
+
+/// For a pass that prints nothing until it is over.
+pub fn open_with_progress(path: &Path) -> Result<Reader<Watched>, Failure> {
+    open_as(path, Watched::new)
 }
 
 /// Hands out every item in order of time, while another thread decodes the next. See [`Reader::unbatched`].
@@ -28,7 +41,7 @@ pub fn read(
     unbatched: bool,
     mut take: impl FnMut(Item) -> Result<(), Failure>,
 ) -> Result<Damage, Failure> {
-    let mut reader = if unbatched { open(path)?.unbatched() } else { open(path)? };
+    let mut reader = if unbatched { open_with_progress(path)?.unbatched() } else { open_with_progress(path)? };
     std::thread::scope(|scope| {
         let (sender, batches) = sync_channel(BATCHES_AHEAD);
         let decoder = scope.spawn(move || {
@@ -52,7 +65,7 @@ fn survey(path: &Path, filter: &Filter) -> Result<Survey, Failure> {
     if std::fs::metadata(path).is_ok_and(|file| !file.is_file() && !file.is_dir()) {
         return Err(Failure::Usage(format!("{path:?} must be read twice, and is not a file; save it to one first")));
     }
-    let (reader, mut survey) = (open(path)?, Survey::default());
+    let (reader, mut survey) = (open_with_progress(path)?, Survey::default());
     for item in if filter.needs_thread_names() { reader } else { reader.definitions_only() } {
         survey.take(item.map_err(|cause| unreadable(path, cause))?);
     }
@@ -71,10 +84,11 @@ pub fn query<T>(
 
 /// The report on the whole run, or on the parts that the program itself has marked.
 pub fn analyse(path: &Path, is_illustrated: bool) -> Result<Report, Failure> {
-    let (mut reader, mut analysis) = (open(path)?, Analysis::illustrated(is_illustrated));
-    for item in &mut reader {
+    let (mut reader, mut analysis) = (open_with_progress(path)?, Analysis::illustrated(is_illustrated));
+    while let Some(item) = reader.next() {
         let item = item.map_err(|cause| unreadable(path, cause))?;
         if Focus::is_called_for(&item) {
+            drop(reader);
             return focus(path, &Filter::default(), is_illustrated).map(Member::into_report);
         }
         analysis.take(item);

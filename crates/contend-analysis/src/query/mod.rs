@@ -3,7 +3,6 @@
 //! Names come at the end of a recording, so a query reads it twice: first into a [`Survey`], then through a [`Query`].
 
 mod crop;
-mod estimate;
 mod filter;
 mod focus;
 mod histogram;

@@ -1,6 +1,7 @@
 //! What the timeline's kernel level adds up to: how each thread spent its life, and who had the CPU that it waited for.
 //!
-//! Time in an unknown state is shared out in the proportions that the thread showed just before it.
+//! Time in an unknown state is shared out by the kernel's totals. Until the end, and where those are lacking, it is
+//! taken to be like the time just before it.
 
 use std::ops::Range;
 
@@ -8,7 +9,7 @@ use contend_trace::{Blockage, Cpu, Event, Item, Nanos, Pid, StackId, Tid, Usage,
 use rustc_hash::FxHashMap;
 
 use crate::statistics::{Series, Sums, ratio};
-use crate::timeline::{State, Stint, Timeline, kernel_id};
+use crate::timeline::{Mix, Reading, State, Stint, Timeline, kernel_id};
 
 /// A longer sleep than this is rarely seen inside a strip, and is often caught by a look.
 pub const SHORT_BLOCK: Nanos = Nanos::millis(1);
@@ -84,6 +85,10 @@ pub struct Thread {
     lost: Option<(Cpu, Totals)>,
     /// Since the last gap.
     recent: Times,
+    /// Of `times` and `short_blocks`, the parts that were seen.
+    seen: (Times, f64),
+    /// The first and the latest.
+    readings: Option<[Reading; 2]>,
     look: Option<(StackId, Blockage)>,
 }
 
@@ -119,7 +124,9 @@ impl Thread {
             }
         }
         let is_seen = stint.state != State::Unknown;
-        for times in [&mut self.times].into_iter().chain(is_seen.then_some(&mut self.recent)) {
+        for times in
+            [&mut self.times].into_iter().chain([&mut self.recent, &mut self.seen.0].into_iter().filter(|_| is_seen))
+        {
             match stint.last_known {
                 State::Running => times.running += length.as_f64(),
                 State::Runnable => times.runnable += length.as_f64(),
@@ -128,8 +135,26 @@ impl Thread {
             }
         }
         if stint.last_known == State::Blocked && (is_seen || length > Nanos::ZERO) {
+            self.seen.1 += if is_seen && length < SHORT_BLOCK { length.as_f64() } else { 0.0 };
             self.end_block(length);
         }
+    }
+
+    /// A few milliseconds of switches can be far from typical, and the kernel's totals leave nothing out.
+    fn heed_totals(&mut self) {
+        let (seen, seen_short) = self.seen;
+        let unknown = self.times.total() - seen.total();
+        let Some(mix) = self.readings.and_then(|[first, last]| Mix::between(&first, &last, Nanos(unknown as u64)))
+        else {
+            return;
+        };
+        let blocked = seen.blocked + unknown * (1.0 - mix.running - mix.runnable);
+        self.times = Times {
+            running: seen.running + unknown * mix.running,
+            runnable: seen.runnable + unknown * mix.runnable,
+            blocked,
+        };
+        self.short_blocks = blocked * ratio(seen_short, seen.blocked);
     }
 
     /// A very long sleep is sure to be looked at. Of the middling ones only some are, and must stand for the rest.
@@ -193,7 +218,10 @@ impl Schedule {
             self.recent_spare = (0.0, 0.0);
         }
         self.book_stints();
-        let Item::Event(Event { tid, ref what, .. }) = *item else { return };
+        let Item::Event(ref event @ Event { tid, ref what, .. }) = *item else { return };
+        if let Some(reading) = Reading::of(event, &self.timeline) {
+            self.thread(tid).readings.get_or_insert([reading; 2])[1] = reading;
+        }
         match *what {
             What::Start { pid, parent } => self.start(tid, pid, parent),
             What::End => self.end(tid),
@@ -344,6 +372,7 @@ impl Schedule {
                 (thread.life.end, thread.spare) = (wall, self.spare - thread.spare);
             }
             thread.name = self.timeline.thread(*tid).and_then(|thread| thread.name.clone());
+            thread.heed_totals();
             thread.extend_looks();
         }
     }

@@ -8,6 +8,7 @@ mod lane;
 mod state;
 mod tasks;
 mod threads;
+mod unseen;
 
 use contend_trace::{Class, Cpu, Event, Item, Mark, Nanos, Pid, Source, Tid, Wait, What, kernel};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,6 +18,7 @@ pub use lane::Lane;
 pub use state::{Change, Interval, Moment, Run, State, TaskId, Times, Wakeup};
 pub use tasks::Task;
 pub use threads::{Core, Stint, Thread};
+pub(crate) use unseen::{Mix, Reading};
 
 /// A hold's record may come this long after its experiment, if the thread had lost its CPU.
 const LATEST_HOLD: Nanos = Nanos::millis(20);

@@ -1,7 +1,7 @@
 //! What is missing from a recording is said, and nothing is measured across it.
 
 use contend_trace::CallStep::{Enter, Exit};
-use contend_trace::{Damage, Source, What};
+use contend_trace::{Damage, Nanos, Source, Usage, What};
 
 use crate::script::{MS, SECOND, Script, analyse, rounds};
 use crate::verdict::{account, assert_clean, assert_near, block};
@@ -64,6 +64,18 @@ fn switch_records_count_again_after_a_gap() {
     script.gap(100 * MS);
     script.work(2, 0, 101 * MS..SECOND, "work");
     assert_near(account(&script.report(), 2).running_ns.unwrap() as f64, 909e6, 10e6);
+}
+
+#[test]
+fn the_kernels_totals_outweigh_an_untypical_start() {
+    let mut script = Script::on_cpus(1);
+    script.team(&[SECOND]);
+    let usage = |running| What::Usage(Box::new(Usage { running: Nanos::micros(running), ..Usage::default() }));
+    script.event(1, 2, usage(0));
+    rounds(0..10 * MS, 500).for_each(|(_, round)| script.work(2, 0, round.start..round.start + 50, "work"));
+    script.event(10 * MS, 0, What::Switches { on: false });
+    script.event(900 * MS, 2, usage(720 * MS));
+    assert_near(account(&script.report(), 2).running_ns.unwrap() as f64, 800e6, 20e6);
 }
 
 #[test]

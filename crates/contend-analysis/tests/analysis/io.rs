@@ -28,6 +28,23 @@ fn compete(class: Class, callee: &str, period_beside: u64) -> Report {
 }
 
 #[test]
+fn calls_that_begin_alone_but_are_joined_do_not_pass_for_undisturbed() {
+    let mut script = Script::on_cpus(2);
+    script.team(&[SECOND; 2]);
+    file(&mut script, 1, "/data/table", FileKind::Disk { device: 8 });
+    for (round, span) in rounds(0..SECOND, 2 * MS) {
+        let (is_joined, mut read) = (round % 20 > 0, |tid: u32, start: u64, length: u64| {
+            script.on_cpu(tid, tid - 2, start..start + 10, false);
+            script.wait(tid, start + 10..start + 10 + length, Class::Read, 1, "pread < fetch");
+        });
+        read(2, span.start, if is_joined { 1600 } else { 800 });
+        is_joined.then(|| read(3, span.start + 300, 1600));
+    }
+    // Thread 2's 475 joined calls took 0.8 ms longer each, and so did thread 3's.
+    assert_near(only(&script.report(), Cause::Disk, "fetch").lost_ns as f64, 760e6, 30e6);
+}
+
+#[test]
 fn a_slowed_write_is_named_with_its_file_and_the_io_ahead_of_it() {
     let report = compete(Class::Write, "write", 5 * MS);
     let finding = only(&report, Cause::Disk, "commit");

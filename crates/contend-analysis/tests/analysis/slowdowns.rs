@@ -3,7 +3,7 @@
 use contend_analysis::{Cause, Report};
 use contend_trace::*;
 
-use crate::script::{MAIN, MS, SECOND, Script, rounds};
+use crate::script::{MAIN, MS, SECOND, Script, analyse, rounds};
 use crate::verdict::{assert_clean, assert_names, assert_near, block, culprit, only};
 
 const WINDOW: u64 = 200;
@@ -45,6 +45,33 @@ fn run_pair(script: &mut Script, mut passes: impl FnMut(bool) -> u32, address: i
             }
         }
     }
+}
+
+#[test]
+fn windows_in_which_a_tight_loop_had_a_probe_give_way_to_those_without() {
+    let mut script = Script::on_cpus(2);
+    script.team(&[SECOND; 2]);
+    let mut strips = 0;
+    // Only in each thread's first periods, while it is probed, does the loop seem to suffer.
+    let passes = |is_solo| {
+        strips += 1;
+        if is_solo || strips % 1000 > 300 { 200 } else { 50 }
+    };
+    run_pair(&mut script, passes, own_line);
+    let (inner, outer) = (script.block("update"), script.block("worker"));
+    let mut items = script.items();
+    for item in &mut items {
+        match item {
+            Item::Event(Event { time, what: What::Experiment(experiment), .. }) if *time > Nanos::millis(320) => {
+                (experiment.blocks, experiment.covered) = (vec![(0, outer)], vec![(inner, outer)]);
+            }
+            Item::Event(Event { time, what: What::Strip(strip), .. }) if *time > Nanos::millis(320) => {
+                strip.block = outer
+            }
+            _ => {}
+        }
+    }
+    assert_clean(&analyse(items, Damage::default()));
 }
 
 fn twice_as_fast_alone(is_solo: bool) -> u32 {

@@ -307,7 +307,8 @@ impl Dice<'_> {
             40..=42 => What::Kernel(self.any()),
             43..=44 => What::Sampling(self.any()),
             45 => What::Counters(self.any()),
-            _ => self.any(),
+            // The reader would take a batch with marks apart.
+            _ => Some(self.any()).filter(|what| !matches!(what, What::Calls(_))).unwrap_or(What::End),
         }
     }
 }

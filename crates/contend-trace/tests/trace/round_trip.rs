@@ -18,7 +18,8 @@ fn every_kind_of_definition_and_event_comes_back_as_written() {
     for seed in 0..200 {
         let items = random_items(seed, 4000);
         let (back, damage) = read(&write(&items));
-        assert_eq!((events(&back), damage), (events(&items), Damage::default()), "seed {seed}");
+        assert_eq!(damage, Damage::default(), "seed {seed}");
+        assert!(format!("{:?}", events(&back)) == format!("{:?}", events(&items)), "seed {seed}");
         assert_eq!(definitions(&back), definitions(&items), "seed {seed}");
         for item in back {
             match item {

@@ -2,7 +2,7 @@
 
 use contend_lab::{TooBusy, Workbench};
 use libtest_mimic::{Arguments, Completion, Trial};
-use std::panic;
+use std::panic::{self, UnwindSafe};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
@@ -23,7 +23,7 @@ pub fn bench(programs: &[&str]) -> Workbench {
     Workbench::new(Path::new(CONTEND), programs)
 }
 
-pub fn trial(name: &str, test: fn(), needs: &[&str]) -> Trial {
+pub fn trial(name: &str, test: impl FnOnce() + Send + UnwindSafe + 'static, needs: &[&str]) -> Trial {
     let is_met = |need: &str| {
         let script = format!(r#"PATH="${{0%/*}}:$PATH"; {need}"#);
         Command::new("sh").args(["-c", &script, CONTEND]).output().is_ok_and(|output| output.status.success())

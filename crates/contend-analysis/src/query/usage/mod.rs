@@ -10,10 +10,9 @@ use rustc_hash::FxHashMap;
 
 pub use document::{CpuUse, Spent, TaskKind, TaskUse, ThreadUse, Usage};
 
-use super::estimate::{Mix, Reading};
 use super::{Names, Query};
 use crate::statistics::{Sums, ratio};
-use crate::timeline::{Change, Interval, Moment, State, TaskId, Times, kernel_id};
+use crate::timeline::{Change, Interval, Mix, Moment, Reading, State, TaskId, Times, kernel_id};
 
 /// At least this many tasks are listed one by one.
 const LISTED_TASKS: usize = 100_000;
@@ -105,25 +104,19 @@ impl<'a> Meter<'a> {
                 seen.task.into_iter().for_each(|task| self.tasks.entry(task).or_default().sum.events += 1);
             }
             self.has_calls |= self.query.entered().is_some_and(|call| call.is_within);
-            self.event(event);
+            self.event(&event);
         }
         self.book();
     }
 
-    fn event(&mut self, Event { time, tid, what }: Event) {
+    fn event(&mut self, event @ &Event { time, tid, ref what }: &Event) {
         let filter = self.query.filter;
-        let (running, runnable) = match what {
-            What::Observer { cpu, length } => {
-                let within = time.min(filter.to.unwrap_or(time)) - (time - length).max(filter.from);
-                return self.cpus.entry(cpu).or_default().times.book(State::Held, within);
-            }
-            What::Start { parent: Some(_), .. } if time > Nanos::ZERO => (Nanos::ZERO, Nanos::ZERO),
-            What::Usage(usage) => (usage.running, usage.runnable),
-            _ => return,
-        };
-        let Some(thread) = self.query.timeline().thread(tid) else { return };
-        let (reading, sum) =
-            (Reading { running, runnable, times: thread.lane.times(time) }, self.threads.entry(tid).or_default());
+        if let What::Observer { cpu, length } = *what {
+            let within = time.min(filter.to.unwrap_or(time)) - (time - length).max(filter.from);
+            self.cpus.entry(cpu).or_default().times.book(State::Held, within);
+        }
+        let Some(reading) = Reading::of(event, self.query.timeline()) else { return };
+        let sum = self.threads.entry(tid).or_default();
         if time <= filter.from || sum.readings[0].is_none() {
             sum.readings[0] = Some(reading);
         } else if !sum.is_read_past_end {

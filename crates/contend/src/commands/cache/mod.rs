@@ -7,13 +7,11 @@ pub mod view;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use contend_analysis::cache::{Analysis, Report};
 use contend_record::emulation::{Options, emulate};
 use contend_record::translation::Features;
 use contend_trace::Item;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::arguments::DEFAULT_TRACE;
 use crate::destination::check_writable;
@@ -22,10 +20,8 @@ use crate::failure::{Failure, OWN_FAILURE};
 use crate::html::{self, HtmlWithSource};
 use crate::json::Json;
 use crate::options::placeholders;
+use crate::progress::Bulletins;
 use crate::{recording, terminal, text};
-
-/// A shorter run shows no progress.
-const QUIET_START: Duration = Duration::from_secs(1);
 
 /// Run a program on emulated caches, and explain its misses
 #[derive(clap::Args)]
@@ -111,18 +107,9 @@ fn run_program(arguments: &Arguments) -> Result<Ending, Failure> {
         output,
         machines,
     };
-    let style =
-        ProgressStyle::with_template("contend: {msg} accesses emulated in {elapsed}").expect("the template is valid");
-    let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr_with_hz(2)).with_style(style);
-    let outcome = emulate(&options, &mut |accesses| {
-        if bar.elapsed() > QUIET_START && !bar.is_hidden() {
-            bar.set_message(tables::count(accesses));
-        }
-    });
-    if bar.elapsed() > QUIET_START {
-        bar.finish_and_clear();
-    }
-    let outcome = outcome?;
+    let mut bulletins = Bulletins::new();
+    let outcome =
+        emulate(&options, &mut |accesses| bulletins.offer(|| tables::count(accesses) + " accesses emulated"))?;
     let presented = match outcome.write_failure {
         Some(cause) => Err(Failure::Write { path: options.output, cause }),
         None => arguments.present(&options.output, &json, terminal::to_stderr),

@@ -123,8 +123,11 @@ fn analyse(reader: Reader<impl Read>, options: &Options, print: impl Fn(String))
 
 /// Where nothing is named or marked and only one function was probed, that one is meant.
 fn of_file(trace: &Path, options: &Options, print: fn(&str)) -> Result<Document, Failure> {
-    let read = |options| {
-        let document = analyse(recording::open(trace)?, options, |text| print(&text));
+    let read = |options: &Options| {
+        let document = match options.every {
+            Some(_) => analyse(recording::open(trace)?, options, |text| print(&text)),
+            None => analyse(recording::open_with_progress(trace)?, options, drop),
+        };
         document.map_err(|cause| Failure::Read { path: trace.to_owned(), cause })
     };
     let document = read(options)?;

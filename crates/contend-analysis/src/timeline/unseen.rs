@@ -1,9 +1,9 @@
 //! Shares out the time for which context switches were not recorded.
 
-use contend_trace::Nanos;
+use contend_trace::{Event, Nanos, What};
 
 use crate::statistics::ratio;
-use crate::timeline::{State, Times};
+use crate::timeline::{State, Timeline, Times};
 
 /// Seen time stands for unseen time only if there is at least this much of it, as a share.
 const LEAST_SEEN: f64 = 0.02;
@@ -23,6 +23,18 @@ pub struct Reading {
     pub running: Nanos,
     pub runnable: Nanos,
     pub times: Times,
+}
+
+impl Reading {
+    /// If the event, which the timeline has just taken, tells its thread's totals.
+    pub fn of(event: &Event, timeline: &Timeline) -> Option<Reading> {
+        let (running, runnable) = match &event.what {
+            What::Start { parent: Some(_), .. } if event.time > Nanos::ZERO => (Nanos::ZERO, Nanos::ZERO),
+            What::Usage(usage) => (usage.running, usage.runnable),
+            _ => return None,
+        };
+        Some(Reading { running, runnable, times: timeline.thread(event.tid)?.lane.times(event.time) })
+    }
 }
 
 impl Mix {
