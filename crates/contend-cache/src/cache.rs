@@ -113,14 +113,22 @@ impl Cache {
         set as usize * self.ways
     }
 
-    /// Has the host fetch what a look-up of this line will need.
+    /// Has the host fetch a line's word.
+    #[inline(always)]
+    pub fn warm_word(&self, word: u32) {
+        prefetch(self.words.entries.as_ptr().wrapping_add(word as usize));
+    }
+
+    /// Once that has come: has it fetch what a hit or a miss of the line will need.
     #[inline(always)]
     pub fn warm(&self, line: u64, word: u32) {
-        let first = self.first_slot(line);
-        prefetch(self.words.entries.as_ptr().wrapping_add(word as usize));
-        prefetch(self.stamps.as_ptr().wrapping_add(first));
-        prefetch(self.stamps.as_ptr().wrapping_add(first + self.ways - 1));
-        prefetch(self.occupants.as_ptr().wrapping_add(first));
+        let (first, slot) = (self.first_slot(line), self.slot(word));
+        let [low, high] = slot.map_or([first, first + self.ways - 1], |slot| [slot; 2]);
+        for slot in [low, high] {
+            prefetch(self.stamps.as_ptr().wrapping_add(slot));
+            prefetch(self.fetchers.as_ptr().wrapping_add(slot));
+        }
+        prefetch(self.occupants.as_ptr().wrapping_add(low));
     }
 
     /// The slot that `line` is to have: the first empty one of its set, or else the policy's choice.

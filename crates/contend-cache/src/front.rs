@@ -80,7 +80,7 @@ pub struct Front {
 
 #[inline(always)]
 pub fn hint(line: u64) -> usize {
-    ((line as u32).wrapping_mul(0x9e37_79b1) >> (32 - HINT_BITS)) as usize
+    line as usize % (1 << HINT_BITS)
 }
 
 fn table<T: Clone, const N: usize>(value: T) -> Box<[T; N]> {

@@ -59,7 +59,7 @@ pub fn run(
         prefetch(rest.as_ptr().wrapping_add(WORDS_AHEAD));
         let first = all.as_ptr().wrapping_add(block.first as usize);
         let (mut next, end) = (first.wrapping_add(made), first.wrapping_add(block.count.into()));
-        while next < end {
+        while next != end {
             // SAFETY: `Blocks` keeps each entry's accesses within `all`, and their words within its record. `Front`
             // keeps each hint below the number of slots and of stamps. `now` is below `end_stamp`, and so is ready.
             unsafe {

@@ -209,9 +209,9 @@ impl Hierarchy {
     fn drain(&mut self, front: FrontId, thread: ThreadId, level: usize, mut part: std::ops::Range<usize>) {
         if (FIRST_LARGE_LEVEL..self.machine.levels.len()).contains(&level) {
             let cache = self.cache(level, self.fronts[usize::from(front)].path[level]);
-            self.queue.misses[part.clone()]
-                .iter()
-                .for_each(|miss| cache.warm(miss.address / LINE_BYTES, miss.words[level]));
+            let misses = &self.queue.misses[part.clone()];
+            misses.iter().for_each(|miss| cache.warm_word(miss.words[level]));
+            misses.iter().for_each(|miss| cache.warm(miss.address / LINE_BYTES, miss.words[level]));
         }
         while !part.is_empty() {
             if level == self.machine.levels.len() {
