@@ -4,23 +4,26 @@
 pub const MARK: u32 = 1 << 22;
 pub const MAX_INDEX: u32 = 1 << 15;
 
-macro_rules! kinds {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
-        /// Up to `Snapshot`, the numbers are those that `contend.h` uses, and never change.
+/// An enum whose variants can be found by their numbers.
+macro_rules! numbered {
+    ($(#[$own_doc:meta])* $name:ident: $($(#[$doc:meta])* $variant:ident,)*) => {
+        $(#[$own_doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum Kind { $($(#[$doc])* $name,)* }
+        pub enum $name { $($(#[$doc])* $variant,)* }
 
-        impl Kind {
+        impl $name {
             #[inline(always)]
-            pub fn from_number(number: u32) -> Option<Kind> {
-                $(if number == Kind::$name as u32 { return Some(Kind::$name); })*
+            pub fn from_number(number: u32) -> Option<$name> {
+                $(if number == $name::$variant as u32 { return Some($name::$variant); })*
                 None
             }
         }
     };
 }
 
-kinds! {
+numbered! {
+    /// Up to `Snapshot`, the numbers are those that `contend.h` uses, and never change.
+    Kind:
     /// Interns a string. Never in a ring.
     Text,
     /// Switches a group. Never in a ring.
@@ -99,9 +102,9 @@ impl MarkWord {
     }
 }
 
-/// What a probed function of a scheduler is, which tells the agent how to read its arguments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hook {
+numbered! {
+    /// What a probed function of a scheduler is, which tells the agent how to read its arguments.
+    Hook:
     MakeContext,
     SwapContext,
     SetContext,
@@ -126,22 +129,6 @@ impl Hook {
 
     #[inline(always)]
     pub fn from_word(word: u32) -> Option<(Hook, u32)> {
-        use Hook::*;
-        const ALL: [Hook; 13] = [
-            MakeContext,
-            SwapContext,
-            SetContext,
-            LongJump,
-            BoostMake,
-            BoostJump,
-            TokioPoll,
-            TokioSchedule,
-            TokioComplete,
-            GompRegion,
-            GompTask,
-            GompWait,
-            ParkingLock,
-        ];
-        Some((*ALL.get(word as usize & 0xff)?, word >> 8))
+        Some((Hook::from_number(word & 0xff)?, word >> 8))
     }
 }

@@ -15,6 +15,10 @@ pub const DEFAULT_BUDGET: f64 = 0.03;
 const PLANNED: [f64; 2] = [0.5, 0.33];
 /// A short run may borrow this much of itself, or it would end before anything was learnt.
 const ADVANCE: Nanos = Nanos::millis(150);
+/// Experiments give the verdict, so they get these parts of the budget whatever else has cost: of every moment, and
+/// more of the first seconds.
+const FOR_EXPERIMENTS: [f64; 2] = [0.08, 0.15];
+const FIRST_SECONDS: Nanos = Nanos::millis(2000);
 /// Savings are capped, so that a quiet hour does not pay for a minute of heavy observation.
 const HORIZON: Nanos = Nanos::millis(2000);
 
@@ -94,6 +98,12 @@ impl Budget {
 
     pub fn affords(&self, cost: Nanos) -> bool {
         self.balance >= cost.as_f64()
+    }
+
+    pub fn owes_experiments(&self) -> bool {
+        let due =
+            FOR_EXPERIMENTS[0] * self.updated.as_f64() + FOR_EXPERIMENTS[1] * self.updated.min(FIRST_SECONDS).as_f64();
+        self.spent.get(&Observation::Experiment).is_none_or(|(_, delay)| *delay < self.share * due)
     }
 
     pub fn is_overdrawn(&self) -> bool {

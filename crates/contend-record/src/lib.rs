@@ -47,6 +47,7 @@ pub use agent::MarkOptions;
 pub use budget::DEFAULT_BUDGET;
 pub use error::Error;
 pub use host::checkup::{Check, checkup};
+pub use host::processor::UNSUPPORTED;
 pub use session::record;
 
 pub enum Target {

@@ -4,6 +4,7 @@ mod accesses;
 mod calls;
 mod loops;
 mod noise;
+mod ordeal;
 mod program;
 mod sqlite;
 mod ticks;

@@ -1,6 +1,7 @@
-use contend_code::{Body, CallHandlers, Function, Image, Registers, Space, Target, Tick};
+use contend_code::Body;
 
-use crate::program::{GIB, Module, compile};
+use crate::ordeal::ordeal;
+use crate::program::{Module, compile};
 
 #[test]
 fn random_and_damaged_code_never_panics() {
@@ -19,29 +20,7 @@ fn random_and_damaged_code_never_panics() {
             let at = random.usize(..code.len());
             code[at] = random.u8(..);
         }
-        let start = [0, 0x40_0000, 1 << 46, u64::MAX - code.len() as u64][round % 7 % 4];
-        let end = start + code.len() as u64;
-        let cut = if random.bool() { end } else { random.u64(start..=end) };
-        let image = Image { segments: vec![(start, &code)] };
-        let mut space = Space::new();
-        space.add_zone(start.saturating_sub(2 * GIB)..start);
-        space.add_zone(end..end.saturating_add(2 * GIB));
-        let landing_pads = Vec::from_iter((round % 5 == 0).then(|| random.u64(start..end)));
-        if let Ok(function) = Function::analyse(&image, start..cut, end, &landing_pads) {
-            for ip in start..cut {
-                assert!(function.accesses(ip, &Registers([random.u64(..); 16]), &|slot| Some(!slot)).len() <= 32);
-                function.is_spinning_at(ip);
-            }
-            let mut space = space.clone();
-            for target in (0..function.loops().len()).map(Target::Loop).chain([Target::Entry]) {
-                let _ = space.plan_tick(&image, &function, target, Tick { counter_offset: 0, handler: 1, word: 2 });
-            }
-        }
-        let parts = [
-            Body { range: start..cut, landing_pads, is_fragment: false },
-            Body { range: cut..end, landing_pads: Vec::new(), is_fragment: random.bool() },
-        ];
-        let _ = space.clone().plan_hook(&image, &parts[0], end, 1, 0);
-        space.plan_calls(&image, &parts, &[(0, 0), (1, 1), (2, 2)], CallHandlers { enter: 1, exit: 2 });
+        let mut sometimes = |odds: u8| if random.u8(..odds) == 0 { random.u8(..) } else { 0 };
+        ordeal(&[&[sometimes(1), sometimes(2), sometimes(5)], &code[..]].concat());
     }
 }

@@ -59,6 +59,12 @@ fn escaped(text: &str) -> String {
     text.bytes().map(escape).collect()
 }
 
+#[inline(always)]
+fn whereabouts(event: &Event, seen: &Seen) -> [Cell; 5] {
+    let (pid, cpu, task) = (seen.pid.map(|pid| pid.0), seen.cpu.map(|cpu| cpu.0), seen.task.map(|task| task.0));
+    [event.time.0.into(), pid.into(), thread(event.tid), cpu.into(), task.into()]
+}
+
 fn thread(tid: Tid) -> Cell {
     Some(kernel_id(tid)).filter(|tid| *tid != 0).into()
 }
@@ -140,13 +146,14 @@ impl Parquet {
         });
         let argument = |index: usize| marker.is_whole_number[index].then_some(bits[index]).into();
         let json = |text: &mut Vec<u8>| _ = serde_json::to_writer(text, &Fields(names.arguments(id, bits).collect()));
+        let [time, pid, tid, cpu, task] = whereabouts(event, seen);
         let row = [
             self.recording,
-            event.time.0.into(),
-            seen.pid.map(|pid| pid.0).into(),
-            thread(event.tid),
-            seen.cpu.map(|cpu| cpu.0).into(),
-            seen.task.map(|task| task.0).into(),
+            time,
+            pid,
+            tid,
+            cpu,
+            task,
             marker.name,
             argument(0),
             argument(1),
@@ -160,13 +167,14 @@ impl Parquet {
     fn event(&mut self, query: &Query<'_>, event: &Event, seen: &Seen) -> io::Result<()> {
         let (record, table) = (query.describe(event, seen), &mut self.events);
         self.stacks.extend(record.stack);
+        let [time, pid, tid, cpu, task] = whereabouts(event, seen);
         let row = [
             self.recording,
-            event.time.0.into(),
-            seen.pid.map(|pid| pid.0).into(),
-            thread(event.tid),
-            seen.cpu.map(|cpu| cpu.0).into(),
-            seen.task.map(|task| task.0).into(),
+            time,
+            pid,
+            tid,
+            cpu,
+            task,
             table.name(&*record.kind),
             table.name(record.name),
             record.length.map(|length| length.0).into(),

@@ -30,7 +30,6 @@ const ROUND_TRIPS: u32 = 60;
 
 /// Sweeps for about `length`. Fails with the reason.
 pub fn measure(observation: Observation, length: Duration) -> Result<Sweep, String> {
-    crate::host::processor::require_back_end().map_err(|error| error.to_string())?;
     on_own_thread(|| {
         let fit = match observation {
             Observation::Switch => switches(length, None, &[Kind::Tracker, Kind::Faults]),

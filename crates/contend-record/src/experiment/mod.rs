@@ -93,7 +93,8 @@ impl<'a> Experimenter<'a> {
     /// Starts an experiment if there is something to learn and the budget allows. `make_way` is called just before.
     pub fn start(&mut self, scene: &mut Scene, heat: &mut Heat, make_way: impl FnOnce(&mut Scene)) {
         self.digest(scene, heat);
-        let is_owed = f64::from(self.serial) < FIRST_EXPERIMENTS * scene.budget.scale().min(1.0);
+        let is_owed = f64::from(self.serial) < FIRST_EXPERIMENTS * scene.budget.scale().min(1.0)
+            || scene.budget.owes_experiments();
         let design = match self.search.next_batch(scene) {
             Some(spots) => Design { spots, window: Nanos::micros(400), soloists: Vec::new(), form: Form::Search },
             None if scene.now < self.not_before

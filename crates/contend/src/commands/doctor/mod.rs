@@ -50,7 +50,8 @@ pub fn run(Arguments { json, html, no_costs, pollution, as_subject }: Arguments)
         Err(text) => paragraph(&format!("missing  {:<16}", check.subject), text),
     };
     print(&(checks.iter().map(line).collect::<String>() + "\n"));
-    let costs = (!no_costs).then(costs::Calibration::run);
+    let can_record = contend_record::UNSUPPORTED.is_none();
+    let costs = (can_record && !no_costs).then(costs::Calibration::run);
     print(&costs.as_ref().map(costs::Calibration::table).unwrap_or_default());
     let pollution = pollution.then(contend_record::costs::pollution::measure).transpose();
     print(&pollution.as_ref().map_or_else(
@@ -60,7 +61,9 @@ pub fn run(Arguments { json, html, no_costs, pollution, as_subject }: Arguments)
     let missing: Vec<_> = checks.iter().filter_map(|check| check.verdict.as_ref().err()).collect();
     let verdict =
         if missing.is_empty() { "Everything is available." } else { "Contend will work without the missing parts." };
-    print(&paragraph("", &format!("{verdict} {BY_PROGRAM} Next: contend demo")));
+    let advice =
+        if can_record { format!("{BY_PROGRAM} Next: contend demo") } else { "Next: contend stat -- ls".into() };
+    print(&paragraph("", &format!("{verdict} {advice}")));
     let entry = |check: &contend_record::Check| json!({ "subject": check.subject, "ok": check.verdict.is_ok(), "text": check.verdict.as_ref().unwrap_or_else(|text| text) });
     let entries: Vec<_> = checks.iter().map(entry).collect();
     json.write(&json!({ "version": 1, "checks": entries, "missing": missing, "calibration": costs, "pollution": pollution.ok() }))?;
