@@ -1,5 +1,8 @@
 //! Tells the crate that embeds the agent where this source is.
 
 fn main() {
-    println!("cargo::metadata=source={}/src", env!("CARGO_MANIFEST_DIR"));
+    let folder = std::env::var("CARGO_MANIFEST_DIR").expect("Cargo sets it");
+    // The full path has this run again if the checkout is moved.
+    println!("cargo::rerun-if-changed={folder}/build.rs");
+    println!("cargo::metadata=source={folder}/src");
 }

@@ -209,6 +209,7 @@ impl<'a> Sites<'a> {
                     .or_else(|| self.function(id))
             })
             .collect();
+        callers.retain(|name| !THREAD_BODIES.iter().any(|body| name.contains(body)));
         callers.dedup();
         Site {
             place: Place {
