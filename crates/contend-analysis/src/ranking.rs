@@ -2,10 +2,11 @@
 
 use contend_trace::Tid;
 
-use crate::cause::{Evidence, Gain, Loss};
+use crate::cause::{Evidence, Gain, Loss, Purpose};
 use crate::illustration::Exhibit;
 use crate::replay::Replay;
 use crate::statistics::{Sums, ratio};
+use crate::tally::schedule::Thread;
 use crate::timeline::kernel_id;
 use crate::{Cause, Finding};
 
@@ -61,6 +62,28 @@ fn share_out(evidence: &Evidence<'_>, removed: Sums<Tid>) -> Sums<Tid> {
     partners.into_iter().map(|(tid, _)| (tid, mean)).chain(others).collect()
 }
 
+/// A thread that does other work than the victim, waits for none, and stops with it, is working in the background for as
+/// long as the run lasts. Its life shrinks with the victim's.
+fn background(evidence: &Evidence<'_>, loss: &Loss) -> Sums<Tid> {
+    let tally = evidence.tally;
+    let tallies = tally.waits.tallies.iter().zip(&evidence.purposes).filter(|(_, purpose)| **purpose != Purpose::Lock);
+    let signals = tallies.flat_map(|((_, waits), _)| waits.by_thread.iter());
+    let inputs = tally.io.tallies.values().filter(|io| io.medium.is_none()).flat_map(|io| io.by_thread.iter());
+    let waited: Sums<_> = signals.chain(inputs).collect();
+    let is_free = |tid: &Tid| waited.get(tid) < 0.1 * evidence.lifetime(*tid);
+    let Some(victim) = loss.by_thread.top().filter(is_free) else { return Sums::default() };
+    let (code, end, lost) = (evidence.code_of([victim]), evidence.work_end(victim), loss.by_thread.get(&victim));
+    let follows = |(tid, thread): &(&Tid, &Thread)| {
+        (thread.life.end - end).max(end - thread.life.end) < evidence.promptly()
+            && !(thread.is_main && thread.cpu_time() < 0.05 * thread.lifetime())
+            && loss.by_thread.get(tid) < 0.25 * lost
+            && is_free(tid)
+            && evidence.code_of([**tid]).overlap(&code) < 0.1
+    };
+    let share = ratio(lost, evidence.lifetime(victim));
+    tally.schedule.threads.iter().filter(follows).map(|(tid, thread)| (*tid, share * thread.lifetime())).collect()
+}
+
 /// The whole run's speed-up if `scale` times the loss went, and with it `extra` running time of the culprits.
 fn speedup(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: &Loss, scale: f64, extra: &Sums<Tid>) -> f64 {
     let gain = match loss.gain {
@@ -71,7 +94,9 @@ fn speedup(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: &Loss, scale: f64
             let relief: Sums<_> = loss.relief.iter().map(beyond).chain(extra.iter()).collect();
             let removed = share_out(evidence, loss.by_thread.iter().chain(relief.iter()).collect());
             let running: f64 = evidence.tally.schedule.threads.values().map(|thread| thread.cpu_time()).sum();
-            let (cpus, on_cpu) = (evidence.tally.catalog.cpus() as f64, loss.cpu_time + relief.total());
+            let ran = |(tid, time): (Tid, f64)| Some(time.min(evidence.tally.schedule.threads.get(&tid)?.cpu_time()));
+            let on_cpu = loss.cpu_time + relief.iter().filter_map(ran).sum::<f64>();
+            let cpus = evidence.tally.catalog.cpus() as f64;
             let saved = (on_cpu * scale).min(0.95 * running);
             let by_cores = ((evidence.spare_cpu_time + saved) / cpus).min(evidence.wall - (running - saved) / cpus);
             replay.gain(&removed, scale, ratio(on_cpu, removed.total()).min(1.0)).min(by_cores)
@@ -80,7 +105,10 @@ fn speedup(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: &Loss, scale: f64
     1.0 / (1.0 - ratio(gain, evidence.wall).clamp(0.0, 0.99))
 }
 
-fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, loss: Loss) -> Finding {
+fn finding(evidence: &Evidence<'_>, replay: &Replay<'_>, mut loss: Loss) -> Finding {
+    for (tid, time) in background(evidence, &loss).iter() {
+        loss.relief.add(tid, (time - loss.relief.get(&tid)).max(0.0));
+    }
     let lost = loss.by_thread.total();
     let score = ratio(lost, loss.thread_time(evidence)).min(1.0);
     let with_error = |speedup: f64, error: f64| 1.0 + (speedup - 1.0) * (1.0 + error);

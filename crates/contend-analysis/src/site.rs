@@ -10,16 +10,13 @@ use crate::Place;
 use crate::catalog::Catalog;
 
 /// Functions that come with the language, even where they are linked into the user's own binary.
-const STANDARD: [&str; 38] = [
+const STANDARD: [&str; 35] = [
     "std::",
     "core::",
     "alloc::",
     "hashbrown::",
     "parking_lot",
     "lock_api::",
-    "T as ",
-    "F as ",
-    "I as ",
     "&",
     "__",
     "_IO_",
@@ -83,7 +80,11 @@ const THREAD_BODIES: [&str; 3] = ["__rust_begin_short_backtrace", "_M_run", "__t
 
 fn is_standard(function: &str) -> bool {
     let name = function.trim_start_matches('<');
+    // A trait of Rust's own, for a type that is built in or generic.
+    let is_built_in =
+        |(own, of): (&str, &str)| !own.contains("::") && STANDARD[..3].iter().any(|path| of.starts_with(path));
     STANDARD_EXACTLY.contains(&name)
+        || name.split_once(" as ").is_some_and(is_built_in)
         || STANDARD.iter().any(|prefix| name.starts_with(prefix) && (*prefix != "clone" || name.len() <= 6))
 }
 

@@ -16,9 +16,25 @@ const STDIO: [&str; 8] = ["_IO_", "printf", "fputs", "fputc", "putc", "puts", "f
 const LOCK_CODE: [&str; 9] =
     ["mutex", "Mutex", "rwlock", "RwLock", "spin_lock", "spin_trylock", "spin_unlock", "lll_lock", "lock_api"];
 
+pub const OWN_STATE: &str =
+    "call it less often, or use a form that keeps its state per thread, such as one whose name ends in _r";
+
 /// Whether the site is inside a library's lock, or a library function that takes one.
 pub fn is_lock_code(site: &Site) -> bool {
     site.calls_any(&LOCK_CODE) || library_lock(site).is_some()
+}
+
+/// The C library's function that the site is in, if an atomic instruction or a sleep there means a lock of its own, as in
+/// `random` or `localtime`.
+pub fn locking_function(site: &Site) -> Option<&str> {
+    const NO_OWN_LOCK: [&str; 7] = ["pthread_", "sem_", "mtx_", "cnd_", "syscall", "futex", "lll_"];
+    let function = site.callees.last()?.trim_start_matches("__GI_").trim_start_matches('_');
+    let is_libc = site.library.as_ref().is_some_and(|name| name.starts_with("libc.") || name.starts_with("libc-"));
+    (is_libc && !function.contains("::") && !NO_OWN_LOCK.iter().any(|part| function.contains(part))).then_some(function)
+}
+
+pub fn name_inside(function: &str) -> String {
+    format!("the C library's lock in {function}")
 }
 
 /// The lock's name and the usual remedy, if it is one that the user never wrote.
@@ -104,7 +120,9 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
         }
     });
     let others = lock.addresses.iter().filter(|(_, time)| *time > 0.001 * total).count().saturating_sub(1);
+    let inside = locking_function(&site).filter(|_| library.is_none() && lock.waits == 0).map(name_inside);
     let resource = match (library, named) {
+        _ if inside.is_some() => inside.clone().unwrap_or_default(),
         (Some((name, _)), Some(named)) if !named.starts_with("0x") || named.contains(' ') => {
             format!("{name} ({named})")
         }
@@ -127,6 +145,7 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
     let advice = match library {
         _ if is_preempted => "run no more threads than there are CPUs, or use a lock that sleeps instead of spinning",
         Some((_, advice)) => advice,
+        None if inside.is_some() => OWN_STATE,
         None if lock.is_turn => "add more of what the threads queue for, or keep it for less time",
         None if lock.has_writers && lock.has_readers => "shorten or batch the writes, or let readers work on a copy",
         None if lock.waits > 0 && mean < 3000.0 => {
@@ -156,6 +175,7 @@ fn loss(evidence: &Evidence<'_>, lock: Lock) -> Loss {
     };
     loss.culprits = match (lock.holders.len(), lock.meanwhile.len()) {
         (1.., _) => evidence.culprits_at(holders(evidence, &lock)),
+        _ if inside.is_some() => evidence.culprits(callers()),
         (0, 1..) if library.is_none() || site.is_in_openmp() => evidence.culprits(lock.meanwhile.iter()),
         _ if library.is_none() && work().next().is_some() => evidence.culprits(
             lock.by_thread

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use contend_trace::{Blockage, Class, Pid, StackId, Tid};
 
-use super::lock::{is_lock_code, library_lock};
+use super::lock::{is_lock_code, library_lock, locking_function};
 use super::purpose::{is_lock_futex, is_named_lock, is_spinning_barrier};
 use super::{Evidence, Purpose, openmp};
+use crate::site::Site;
 use crate::statistics::{Series, Sums};
 use crate::tally::samples::Sample;
 use crate::tally::schedule::Thread;
@@ -179,8 +180,9 @@ fn signs(evidence: &Evidence<'_>, locks: &Locks) -> BTreeMap<Tid, Signs> {
                 .range((sample.pid, address.saturating_sub(48))..=(sample.pid, address))
                 .any(|(_, lock)| lock.waits > 0)
         };
+        let is_in_lock = |site: &Site| is_lock_code(site) || locking_function(site).is_some();
         if let Some(access) =
-            atomic.filter(|access| is_lock_code(&evidence.sites.of(sample.stack)) && !is_hooked(access.address.0))
+            atomic.filter(|access| is_in_lock(&evidence.sites.of(sample.stack)) && !is_hooked(access.address.0))
         {
             all.entry(sample.tid).or_default().locks.add((access.address.0, sample.stack), 1.0);
         }
@@ -231,7 +233,7 @@ fn add_unhooked(evidence: &Evidence<'_>, locks: &mut Locks) {
         }
         let Some(own) = signs.get(&tid) else { continue };
         let borrows =
-            own.locks.total() < LEAST_SIGNS && pooled.len() <= 64 && evidence.code_of([tid]).overlap(&their_code) > 0.7;
+            own.locks.total() < LEAST_SIGNS && pooled.len() <= 64 && evidence.code_of([tid]).overlap(&their_code) > 0.5;
         let seen = if borrows { &pooled } else { &own.locks };
         let total = seen.total();
         for ((word, stack), count) in seen.iter().filter(|_| total >= LEAST_SIGNS) {

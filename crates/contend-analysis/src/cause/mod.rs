@@ -1,5 +1,6 @@
 //! Turns the summaries into losses, each with a cause. One root cause makes one loss.
 
+mod forks;
 mod imbalance;
 mod io;
 mod lines;
@@ -206,6 +207,11 @@ impl<'a> Evidence<'a> {
         self.last_joins.get(&tid).map_or_else(life_end, |joins| joins.start)
     }
 
+    /// How soon after one thread another must end, to be taken as told to stop by it.
+    pub fn promptly(&self) -> Nanos {
+        Nanos((0.03 * self.wall) as u64).max(Nanos::millis(20))
+    }
+
     pub fn thread_label(&self, tid: Tid) -> Option<String> {
         let name = self.tally.schedule.threads.get(&tid).filter(|_| tid.0 != 0)?.name.as_deref();
         Some(format!("{} ({})", name.unwrap_or("thread"), kernel_id(tid)))
@@ -270,6 +276,7 @@ pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
     let mut losses = lock::losses(evidence);
     losses.extend(spinning::losses(evidence, &losses));
     losses.extend(io::losses(evidence));
+    losses.extend(forks::losses(evidence));
     slowdown::add_losses(evidence, &mut losses);
     precise::add_losses(evidence, &mut losses);
     // A thread that is late because of another loss is no sign of uneven work.

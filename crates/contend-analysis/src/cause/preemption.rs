@@ -4,7 +4,7 @@
 //! taken by another process or a quota, threads pinned together while a CPU is free, and a thread that the run waits
 //! for being crowded out by others that could have waited.
 
-use contend_trace::{Cpu, Nanos, Tid};
+use contend_trace::{Cpu, Tid};
 
 use super::{Evidence, Gain, Loss};
 use crate::illustration::Clues;
@@ -161,10 +161,12 @@ fn crowded(evidence: &Evidence<'_>) -> Option<Loss> {
         {
             return None;
         }
-        // Threads that never rest, and stop just when this one is done, are filling in time.
-        let soon = end + Nanos((0.03 * evidence.wall) as u64).max(Nanos::millis(20));
-        let is_filler =
-            |rival: &Thread| rival.times.blocked < 0.1 * rival.lifetime() && (end..=soon).contains(&rival.life.end);
+        // Threads that never rest, and stop just when this one or one like it is done, are filling in time.
+        let ends: Vec<_> = alike.iter().map(|(other, _)| evidence.work_end(*other)).chain([end]).collect();
+        let is_filler = |rival: &Thread| {
+            rival.times.blocked < 0.1 * rival.lifetime()
+                && ends.iter().any(|&end| (end..=end + evidence.promptly()).contains(&rival.life.end))
+        };
         let is_awaited = thread.is_main
             || tally
                 .waits
@@ -177,17 +179,17 @@ fn crowded(evidence: &Evidence<'_>) -> Option<Loss> {
             thread.spare.min(thread.times.running * (tally.catalog.cpus() - 1) as f64) / tally.catalog.cpus() as f64
         };
         let rests = thread.times.blocked > 0.2 * thread.lifetime();
-        (most == f64::MAX || !rests).then(|| (tid, most.min(waited(thread)), unlike))
+        (most == f64::MAX || !rests).then(|| (tid, most.min(waited(thread)), unlike, alike))
     };
-    let (tid, gain, unlike) = candidates.iter().filter_map(judge).max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let (tid, gain, unlike, alike) = candidates.iter().filter_map(judge).max_by(|a, b| a.1.total_cmp(&b.1))?;
     let thread = &tally.schedule.threads[&tid];
     let mut loss = new_loss(
         evidence,
-        Sums::from_iter([(tid, waited(thread))]),
+        alike.iter().chain([&(tid, thread)]).map(|(tid, thread)| (*tid, waited(thread))).collect(),
         "run fewer of the other threads, or lower their priority",
     )?;
     let cpus = cpu_list(tally.catalog.machine.processors.iter().map(|processor| processor.cpu));
-    loss.resource = Some(format!("{cpus}, shared by too many threads ({})", unlike.len() + 1));
+    loss.resource = Some(format!("{cpus}, shared by too many threads ({})", unlike.len() + alike.len() + 1));
     loss.culprits = takers(
         evidence,
         &unlike

@@ -109,6 +109,10 @@ pub fn is_true(sightings: &[Sighting<'_>]) -> bool {
     ) > 0.5
 }
 
+pub fn is_atomic(sightings: &[Sighting<'_>]) -> bool {
+    sightings.iter().filter(|sighting| sighting.access.atomic).count() * 2 > sightings.len()
+}
+
 /// The address that was most often stalled on.
 pub fn hottest(sightings: &[Sighting<'_>]) -> (Pid, u64) {
     sightings
@@ -121,10 +125,7 @@ pub fn hottest(sightings: &[Sighting<'_>]) -> (Pid, u64) {
 
 pub fn loss(evidence: &Evidence<'_>, sightings: &[Sighting<'_>], by_thread: Sums<Tid>, spread: (f64, f64)) -> Loss {
     let (pid, address) = hottest(sightings);
-    let (cause, advice) = match (
-        is_true(sightings),
-        sightings.iter().filter(|sighting| sighting.access.atomic).count() * 2 > sightings.len(),
-    ) {
+    let (cause, advice) = match (is_true(sightings), is_atomic(sightings)) {
         (false, _) => (
             Cause::FalseSharing,
             "put each thread's fields on a cache line of their own (align to 64 bytes), or work in local variables",

@@ -17,7 +17,7 @@ use crate::statistics::{REPLICATES, Sums, interval, ratio, sampling_spread};
 use crate::tally::samples::Sample;
 
 /// What a page fault and a TLB shootdown cost at the least, for judging whether they can explain a loss.
-const FAULT_NS: f64 = 1000.0;
+pub const FAULT_NS: f64 = 1000.0;
 const SHOOTDOWN_NS: f64 = 3000.0;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Clone)]
@@ -171,6 +171,14 @@ pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
                     ..sharing::loss(evidence, &slowdown.sightings, by_thread, spread)
                 }
             }
+            Why::Line(_) if lock::locking_function(&site).is_some() && sharing::is_atomic(&slowdown.sightings) => {
+                Loss {
+                    cause: Cause::Lock,
+                    resource: lock::locking_function(&site).map(lock::name_inside),
+                    advice: lock::OWN_STATE.into(),
+                    ..sharing::loss(evidence, &slowdown.sightings, by_thread, spread)
+                }
+            }
             Why::Line(_) => sharing::loss(evidence, &slowdown.sightings, by_thread, spread),
             Why::Paging => io::paging(evidence, site, by_thread, spread),
             Why::Other(_) => {
@@ -197,7 +205,7 @@ fn add_unscored<'a>(evidence: &Evidence<'a>, buffers: &Buffers<'_>, all: &mut BT
                 && evidence.lines.rivals(sighting.sample, sighting.access).any(|rival| rival.stalls >= 3)
         });
         let stalled: Sums<_> = sightings.iter().map(|sighting| (sighting.sample.tid, sighting.weight)).collect();
-        let is_atomic = sightings.iter().filter(|sighting| sighting.access.atomic).count() * 2 > sightings.len();
+        let is_atomic = sharing::is_atomic(&sightings);
         if sightings.len() < 20
             || (!is_atomic && stalled.total() < 0.6 * stalled.iter().map(|(tid, _)| sampled.get(&tid)).sum::<f64>())
         {

@@ -50,6 +50,8 @@ pub struct Samples {
     recent: FxHashMap<Tid, [(Nanos, StackId); RECENT]>,
     pub touches: Vec<(Nanos, Tid, StackId, Access)>,
     pub faults: Sums<(Tid, StackId)>,
+    /// The first of them, each with the number that it stands for.
+    pub timed_faults: Vec<(Nanos, Tid, StackId, u32)>,
 }
 
 /// Whether the 16 ms around `time` are among those kept.
@@ -157,6 +159,14 @@ impl Samples {
                 ..1.25 if factor < 1.0 || yielding.get(&sample.tid) == 0.0 => factor,
                 _ => 1.0,
             };
+        }
+    }
+
+    pub fn fault(&mut self, time: Nanos, tid: Tid, stack: StackId, count: u32) {
+        const MOST_TIMED: usize = 1 << 17;
+        self.faults.add((tid, stack), count.into());
+        if self.timed_faults.len() < MOST_TIMED {
+            self.timed_faults.push((time, tid, stack, count));
         }
     }
 

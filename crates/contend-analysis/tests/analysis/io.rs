@@ -1,7 +1,7 @@
 //! Calls that compete for a disk or the address space, and calls that only wait for the world outside.
 
 use contend_analysis::{Cause, Report};
-use contend_trace::{Class, Definition, File, FileId, FileKind};
+use contend_trace::{Class, Definition, File, FileId, FileKind, Pid, Tid, What};
 
 use crate::script::{MS, SECOND, Script, rounds};
 use crate::verdict::{assert_clean, assert_names, assert_near, culprit, only};
@@ -77,4 +77,25 @@ fn waiting_for_a_remote_peer_loses_nothing() {
         }
     }
     assert_clean(&script.report());
+}
+
+/// Thread 3 starts a process every 10 ms, and thread 2 has five sampled faults in that time, at these moments.
+fn faults_between_forks(moments: [u64; 5]) -> Report {
+    let mut script = Script::on_cpus(2);
+    script.team(&[SECOND; 2]);
+    script.work(2, 0, 0..SECOND, "update");
+    script.on_cpu(3, 1, 0..10, false);
+    let stack = script.stack("update");
+    for (child, span) in rounds(0..SECOND, 10 * MS).map(|(round, span)| (100 + round, span)) {
+        script.event(span.start + 20, child, What::Start { pid: Pid(child), parent: Some(Tid(3)) });
+        script.event(span.start + 50, child, What::End);
+        moments.iter().for_each(|moment| script.event(span.start + moment * MS, 2, What::Fault { stack, count: 600 }));
+    }
+    script.report()
+}
+
+#[test]
+fn faults_are_laid_to_a_fork_only_if_they_follow_it() {
+    assert_names(only(&faults_between_forks([1, 1, 2, 2, 3]), Cause::Paging, "update"), &["fork"]);
+    assert_clean(&faults_between_forks([1, 3, 6, 7, 9]));
 }
