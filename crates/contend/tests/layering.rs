@@ -50,7 +50,8 @@ fn each_crate_depends_on_just_those_that_the_map_says() {
 
 #[test]
 fn only_the_command_line_prints_or_exits() {
-    for (name, _) in map().into_iter().filter(|(name, _)| name != "contend") {
+    // The translator is a program of its own, with no caller to return to.
+    for (name, _) in map().into_iter().filter(|(name, _)| name != "contend" && name != "contend-translate") {
         assert_eq!(files_with(&name, &["println!", "print!(", "process::exit"]), [] as [PathBuf; 0]);
     }
 }
