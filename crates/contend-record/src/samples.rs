@@ -148,7 +148,7 @@ impl Sampler {
             let Stack { id: stack, frames, .. } = moment.stack(snapshot);
             // Code that spends its time in the kernel shows in few other samples.
             heat.add(moment.image, frames.iter().map(|(address, _)| *address));
-            What::Fault { stack, count: FAULT_PERIOD }
+            What::Fault { stack, count: FAULT_PERIOD, had_page: snapshot.had_page }
         } else {
             let period = Nanos((SAMPLE_PERIOD.as_f64() / self.duty.max(LEAST_DUTY)) as u64);
             What::Sample(Box::new(self.inspector.inspect(&mut moment, heat, snapshot, period)))

@@ -32,6 +32,8 @@ pub enum What {
     Fault {
         stack: StackId,
         count: u32,
+        /// The page was there, but protected. Older kernels do not tell.
+        had_page: Option<bool>,
     },
     /// The recorder looked at a thread that was off its CPU.
     Look {

@@ -1,7 +1,7 @@
 //! Page faults that another thread's `fork` causes, by write-protecting all of the process's memory.
 //!
 //! The damage outlasts any solo window, so it is judged by its rhythm: such faults come soon after each fork, while a
-//! thread's own come at any time.
+//! thread's own come at any time. Forks that leave no pause have no rhythm, but their faults are on pages that exist.
 
 use contend_trace::{Nanos, Pid, Tid};
 use rustc_hash::FxHashMap;
@@ -10,10 +10,13 @@ use super::slowdown::FAULT_NS;
 use super::{Evidence, Loss};
 use crate::Cause;
 use crate::statistics::{Sums, ratio};
+use crate::tally::samples::Fault;
 
 const LEAST_FORKS: usize = 3;
 /// Early faults must outnumber late ones by this many standard deviations.
 const SIGNIFICANCE: f64 = 3.0;
+/// With forks closer than this, any write that finds its page protected is taken to be the first since one of them.
+const NO_PAUSE: Nanos = Nanos::millis(50);
 /// A fault's cost is only known to be at least [`FAULT_NS`].
 const SPREAD: (f64, f64) = (0.7, 2.0);
 
@@ -33,20 +36,26 @@ pub fn losses(evidence: &Evidence<'_>) -> Vec<Loss> {
 fn loss(evidence: &Evidence<'_>, pid: Pid, forks: &[(Nanos, Tid)]) -> Option<Loss> {
     let tally = evidence.tally;
     let (mut early, mut late, mut by_thread, mut stacks) = (0.0, 0.0, Sums::default(), Sums::default());
-    for &(time, tid, stack, count) in &tally.samples.timed_faults {
+    let mut protected = 0.0;
+    for &Fault { time, tid, stack, count, had_page } in &tally.samples.timed_faults {
         let next = forks.partition_point(|(forked, _)| *forked <= time);
         let Some(&[(forked, forker), (again, _)]) = forks.get(next.wrapping_sub(1)..=next) else { continue };
-        if forker != tid && tally.schedule.threads.get(&tid).is_some_and(|thread| thread.pid == pid) {
+        if forker != tid
+            && had_page != Some(false)
+            && tally.schedule.threads.get(&tid).is_some_and(|thread| thread.pid == pid)
+        {
             *if time - forked < again - time { &mut early } else { &mut late } += 1.0;
+            protected += f64::from(had_page == Some(true) && again - forked < NO_PAUSE);
             by_thread.add(tid, f64::from(count) * FAULT_NS);
             stacks.add(stack, f64::from(count));
         }
     }
-    if early - late <= SIGNIFICANCE * f64::sqrt(early + late) {
+    // As many as come late may be the thread's own, in each half.
+    let caused = f64::max(early - late, protected);
+    if caused <= SIGNIFICANCE * f64::sqrt(early + late) {
         return None;
     }
-    // As many as come late may be the thread's own, in each half.
-    let caused = ratio(early - late, early + late);
+    let caused = ratio(caused, early + late);
     let by_thread: Sums<_> = by_thread.iter().map(|(tid, time)| (tid, time * caused)).collect();
     let advice = "start children with posix_spawn or from a small helper process, or mark large memory MADV_DONTFORK";
     let mut loss = Loss::new(Cause::Paging, evidence.main_site(stacks.iter()), by_thread, SPREAD, advice);

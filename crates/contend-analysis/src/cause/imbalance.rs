@@ -11,6 +11,7 @@ use super::{Evidence, Gain, Loss, Purpose};
 use crate::Cause;
 use crate::illustration::Clues;
 use crate::statistics::{Series, Sums, ratio, sampling_spread};
+use crate::tally::waits::Tally;
 
 pub const ADVICE: &str = "share the work more evenly: deal it out in smaller pieces, or let idle threads take more";
 
@@ -24,6 +25,24 @@ struct Meeting {
     meanwhile: Sums<(Tid, StackId)>,
     series: Series,
     samples: f64,
+    /// Made of a semaphore, a condition or a futex that names no barrier.
+    is_improvised: bool,
+}
+
+/// Whether these are waits, round after round, for a thread that hardly waits itself, and is still at the waiters' own job.
+fn is_for_an_equal(evidence: &Evidence<'_>, waits: &Tally) -> bool {
+    const LEAST_ROUNDS: u64 = 8;
+    let Some((ender, thread)) =
+        waits.enders.top().and_then(|tid| Some((tid, evidence.tally.schedule.threads.get(&tid)?)))
+    else {
+        return false;
+    };
+    let waiters = waits.by_thread.iter().map(|(tid, _)| tid);
+    let meanwhile = waits.meanwhile.iter().map(|((_, stack), count)| (stack, count));
+    waits.count >= LEAST_ROUNDS
+        && waits.by_thread.get(&ender) < 0.1 * waits.by_thread.total()
+        && thread.lifetime() - thread.times.running < ratio(waits.by_thread.total(), waits.by_thread.len() as f64) / 3.0
+        && evidence.is_their_job(waiters, &evidence.code_in(meanwhile))
 }
 
 pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
@@ -45,10 +64,26 @@ pub fn delays(evidence: &Evidence<'_>, explained: &Sums<Tid>, team: &Sums<Tid>) 
 
 fn barriers(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
     let mut meetings = BTreeMap::<_, Meeting>::new();
-    for ((key, waits), _) in
-        evidence.tally.waits.tallies.iter().zip(&evidence.purposes).filter(|(_, purpose)| **purpose == Purpose::Barrier)
+    let serving = |purpose: Purpose| {
+        evidence
+            .tally
+            .waits
+            .tallies
+            .iter()
+            .zip(&evidence.purposes)
+            .filter(move |(_, own)| **own == purpose)
+            .map(|(waits, _)| waits)
+    };
+    let mut long: Vec<_> = serving(Purpose::Work)
+        .filter(|(key, waits)| key.class != Class::Join && waits.by_thread.total() > 0.05 * evidence.wall)
+        .collect();
+    long.sort_by(|a, b| b.1.by_thread.total().total_cmp(&a.1.by_thread.total()));
+    let rounds = long.into_iter().take(16).filter(|(_, waits)| is_for_an_equal(evidence, waits));
+    for ((key, waits), is_barrier) in
+        serving(Purpose::Barrier).map(|waits| (waits, true)).chain(rounds.map(|waits| (waits, false)))
     {
         let meeting = meetings.entry((key.pid, key.object)).or_default();
+        meeting.is_improvised = !is_barrier;
         // Of a wait on a condition, the time that it takes to wake is no imbalance.
         let kept = 1.0 - ratio(60_000.0 * waits.count as f64, waits.by_thread.total()).min(1.0);
         let early: Sums<_> = if key.class == Class::Barrier {
@@ -112,7 +147,11 @@ fn barriers(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         };
         let by_thread = meeting.early.iter().map(|(tid, time)| (tid, time * kept)).collect();
         let mut loss = Loss::new(Cause::Imbalance, evidence.main_site(meeting.sites.iter()), by_thread, spread, ADVICE);
-        loss.resource = Some(format!("barrier {}", evidence.sites.describe(meeting.address.0, meeting.address.1)));
+        if meeting.is_improvised {
+            loss.blocked_unseen = loss.by_thread.clone();
+        }
+        let kind = if meeting.is_improvised { "the wait on" } else { "barrier" };
+        loss.resource = Some(format!("{kind} {}", evidence.sites.describe(meeting.address.0, meeting.address.1)));
         let meanwhile = meeting.meanwhile.iter().map(|((_, stack), count)| (stack, count)).collect();
         loss.clues = Clues { meanwhile, ..Clues::new(meeting.sites.clone(), meeting.series.clone()) };
         loss.culprits = stragglers(evidence, &meeting.meanwhile, &meeting.stragglers);

@@ -223,10 +223,16 @@ impl<'a> Evidence<'a> {
 
     /// The mix of functions that some threads ran.
     pub fn code_of(&self, tids: impl IntoIterator<Item = Tid>) -> Sums<Option<String>> {
-        tids.into_iter()
-            .flat_map(|tid| self.work_of(tid))
-            .map(|(stack, time)| (self.sites.of(stack).place.function.clone(), time))
-            .collect()
+        self.code_in(tids.into_iter().flat_map(|tid| self.work_of(tid)))
+    }
+
+    fn code_in(&self, stacks: impl Iterator<Item = (StackId, f64)>) -> Sums<Option<String>> {
+        stacks.map(|(stack, time)| (self.sites.of(stack).place.function.clone(), time)).collect()
+    }
+
+    /// Threads with different jobs cannot be expected to take equally long.
+    fn is_their_job(&self, tids: impl IntoIterator<Item = Tid>, code: &Sums<Option<String>>) -> bool {
+        self.code_of(tids).overlap(code) >= 0.5
     }
 
     /// The heaviest site in the heaviest function.

@@ -13,8 +13,10 @@ use crate::statistics::{Sums, ratio};
 use crate::tally::waits::Join;
 use crate::{Cause, duration};
 
-/// Two CPUs never run at quite the same speed. In a single round, a difference up to this share may be theirs.
-const SPEED_NOISE: f64 = 0.1;
+/// Two CPUs never run at quite the same speed. In a single round, a difference up to this share may be theirs: less if
+/// the threads were seen to keep one pace.
+const SPEED_NOISE: f64 = 0.16;
+const SPEED_NOISE_AT_ONE_PACE: f64 = 0.1;
 /// A join this soon after another is of the same team.
 const IN_A_ROW: Nanos = Nanos::millis(5);
 
@@ -116,16 +118,28 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
     by_site.into_values().filter_map(|teams| loss(evidence, teams)).collect()
 }
 
+/// Whether the main straggler passed through its heaviest block about as fast as those who were early.
+fn kept_pace(evidence: &Evidence<'_>, early: &Sums<Tid>, late: &Sums<Tid>) -> bool {
+    let (shared, straggler) = (&evidence.tally.windows.shared, late.top());
+    let own = shared.iter().filter(|((tid, _), _)| Some(*tid) == straggler);
+    own.max_by(|a, b| a.1.time.total_cmp(&b.1.time).then(a.0.cmp(b.0))).is_some_and(|((_, stratum), own)| {
+        let others =
+            early.iter().filter(|(tid, _)| Some(*tid) != straggler).filter_map(|(tid, _)| shared.get(&(tid, *stratum)));
+        let (time, passes) = others.fold((0.0, 0), |(time, passes), other| (time + other.time, passes + other.passes));
+        ratio(own.time, own.passes as f64) < 1.15 * ratio(time, passes as f64)
+    })
+}
+
 fn loss(
     evidence: &Evidence<'_>,
     Teams { sites, early, stragglers: late, gain, rounds, longest, explained }: Teams,
 ) -> Option<Loss> {
-    // Threads with different jobs cannot be expected to take equally long.
-    let early_code = evidence.code_of(early.iter().filter(|(_, time)| *time > 0.0).map(|(tid, _)| tid));
-    if gain <= 0.0 || early_code.overlap(&evidence.code_of(late.iter().map(|(tid, _)| tid))) < 0.5 {
+    let waiters = early.iter().filter(|(_, time)| *time > 0.0).map(|(tid, _)| tid);
+    if gain <= 0.0 || !evidence.is_their_job(waiters, &evidence.code_of(late.iter().map(|(tid, _)| tid))) {
         return None;
     }
-    let doubt = ratio(SPEED_NOISE * longest / rounds.sqrt().min(2.0) + explained / 2.0, gain);
+    let noise = if kept_pace(evidence, &early, &late) { SPEED_NOISE_AT_ONE_PACE } else { SPEED_NOISE };
+    let doubt = ratio(noise * longest / rounds.sqrt().min(2.0) + explained / 2.0, gain);
     let mut loss = Loss::new(
         Cause::Imbalance,
         evidence.main_site(sites.iter()),

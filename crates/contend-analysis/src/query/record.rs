@@ -151,7 +151,9 @@ impl<'a> Record<'a> {
                 Record::new("switch-out").with("runnable", Value::Bool(still_runnable))
             }
             What::Sample(ref sample) => Record::of_sample(sample),
-            What::Fault { stack, count } => Record::new("fault").at(stack).with("count", number(count)),
+            What::Fault { stack, count, had_page } => {
+                Record::new("fault").at(stack).with("count", number(count)).with("had_page", had_page.map(Value::Bool))
+            }
             What::Look { stack, blockage } => {
                 let look = Record::new("look").at(stack);
                 match blockage {

@@ -98,7 +98,9 @@ impl Tally {
             }
             What::Sampling(event) => self.samples.add_chosen(time, tid, *event, &self.catalog, &mut self.schedule),
             What::Touch { stack, access } => self.samples.touch(time, tid, stack, access),
-            What::Fault { stack, count } => self.samples.fault(time, tid, stack, count),
+            What::Fault { stack, count, had_page } => {
+                self.samples.fault(samples::Fault { time, tid, stack, count, had_page })
+            }
             What::Wait(wait) => {
                 self.schedule.thread(tid).hooked += wait.weight;
                 match wait.class {

@@ -50,8 +50,18 @@ pub struct Samples {
     recent: FxHashMap<Tid, [(Nanos, StackId); RECENT]>,
     pub touches: Vec<(Nanos, Tid, StackId, Access)>,
     pub faults: Sums<(Tid, StackId)>,
-    /// The first of them, each with the number that it stands for.
-    pub timed_faults: Vec<(Nanos, Tid, StackId, u32)>,
+    /// The first of them.
+    pub timed_faults: Vec<Fault>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Fault {
+    pub time: Nanos,
+    pub tid: Tid,
+    pub stack: StackId,
+    /// How many it stands for.
+    pub count: u32,
+    pub had_page: Option<bool>,
 }
 
 /// Whether the 16 ms around `time` are among those kept.
@@ -162,11 +172,11 @@ impl Samples {
         }
     }
 
-    pub fn fault(&mut self, time: Nanos, tid: Tid, stack: StackId, count: u32) {
+    pub fn fault(&mut self, fault: Fault) {
         const MOST_TIMED: usize = 1 << 17;
-        self.faults.add((tid, stack), count.into());
+        self.faults.add((fault.tid, fault.stack), fault.count.into());
         if self.timed_faults.len() < MOST_TIMED {
-            self.timed_faults.push((time, tid, stack, count));
+            self.timed_faults.push(fault);
         }
     }
 

@@ -34,6 +34,29 @@ fn threads_that_reach_a_barrier_together_lose_nothing() {
     assert_clean(&meet_at_a_barrier(10 * MS - 20));
 }
 
+/// In every round, thread 2 is done after 2 ms and waits on a semaphore that thread 3 posts after 10.
+fn meet_on_a_semaphore(jobs: [&str; 2]) -> Report {
+    let mut script = Script::on_cpus(2);
+    script.team(&[SECOND; 2]);
+    script.global(0x1000, "step_done");
+    script.work(3, 1, 0..SECOND, jobs[1]);
+    for (_, round) in rounds(0..SECOND, 10 * MS) {
+        script.work(2, 0, round.start..round.start + 2 * MS, jobs[0]);
+        script.wake(3, round.end, Class::Semaphore, 0x1000, "sem_post < assist");
+        script.wait(2, round.start + 2 * MS..round.end, Class::Semaphore, 0x1000, "sem_wait < step");
+    }
+    script.report()
+}
+
+#[test]
+fn a_semaphore_is_a_barrier_only_between_threads_with_one_job() {
+    let report = meet_on_a_semaphore(["cells", "cells"]);
+    let finding = only(&report, Cause::Imbalance, "step");
+    assert_names(finding, &["the wait on step_done"]);
+    assert_near(finding.speedup, 10.0 / 6.0, 0.03);
+    assert_clean(&meet_on_a_semaphore(["write_block", "compress"]));
+}
+
 fn join_after(jobs: [(u64, &str); 2]) -> Report {
     let mut script = Script::on_cpus(2);
     script.team(&jobs.map(|(end, _)| end));

@@ -80,7 +80,7 @@ fn waiting_for_a_remote_peer_loses_nothing() {
 }
 
 /// Thread 3 starts a process every 10 ms, and thread 2 has five sampled faults in that time, at these moments.
-fn faults_between_forks(moments: [u64; 5]) -> Report {
+fn faults_between_forks(moments: [u64; 5], had_page: Option<bool>) -> Report {
     let mut script = Script::on_cpus(2);
     script.team(&[SECOND; 2]);
     script.work(2, 0, 0..SECOND, "update");
@@ -89,13 +89,21 @@ fn faults_between_forks(moments: [u64; 5]) -> Report {
     for (child, span) in rounds(0..SECOND, 10 * MS).map(|(round, span)| (100 + round, span)) {
         script.event(span.start + 20, child, What::Start { pid: Pid(child), parent: Some(Tid(3)) });
         script.event(span.start + 50, child, What::End);
-        moments.iter().for_each(|moment| script.event(span.start + moment * MS, 2, What::Fault { stack, count: 600 }));
+        moments
+            .iter()
+            .for_each(|moment| script.event(span.start + moment * MS, 2, What::Fault { stack, count: 600, had_page }));
     }
     script.report()
 }
 
 #[test]
 fn faults_are_laid_to_a_fork_only_if_they_follow_it() {
-    assert_names(only(&faults_between_forks([1, 1, 2, 2, 3]), Cause::Paging, "update"), &["fork"]);
-    assert_clean(&faults_between_forks([1, 3, 6, 7, 9]));
+    assert_names(only(&faults_between_forks([1, 1, 2, 2, 3], None), Cause::Paging, "update"), &["fork"]);
+    assert_clean(&faults_between_forks([1, 3, 6, 7, 9], None));
+}
+
+#[test]
+fn faults_are_laid_to_a_fork_by_their_pages_where_the_kernel_tells() {
+    assert_names(only(&faults_between_forks([1, 3, 6, 7, 9], Some(true)), Cause::Paging, "update"), &["fork"]);
+    assert_clean(&faults_between_forks([1, 1, 2, 2, 3], Some(false)));
 }

@@ -161,7 +161,9 @@ fn the_same_bytes_are_true_sharing() {
 fn a_slowdown_with_many_faults_is_paging() {
     let mut script = Script::on_cpus(2);
     let stack = script.stack("update < worker");
-    [2, 3].into_iter().for_each(|tid| script.event(MS, tid, What::Fault { stack, count: 200_000 }));
+    [2, 3]
+        .into_iter()
+        .for_each(|tid| script.event(MS, tid, What::Fault { stack, count: 200_000, had_page: Some(false) }));
     assert_names(only(&slowed(script, own_line), Cause::Paging, "update"), &["page faults"]);
 }
 

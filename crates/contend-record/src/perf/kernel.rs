@@ -77,7 +77,13 @@ impl Kernel {
 
     fn open(threads: Option<Vec<Tid>>) -> Result<Kernel, Refusal> {
         let scope = threads.as_deref().map_or(Scope::Children, Scope::Threads);
-        let channel = Channel::open(&KINDS.map(|kind| kind.attributes().into()), scope, RING_PAGES).map_err(Refusal)?;
+        let open = |more_fields: u32| {
+            let with_more =
+                |own: Attributes| Attributes { sample_type: own.sample_type | u64::from(more_fields), ..own };
+            Channel::open(&KINDS.map(|kind| with_more(kind.attributes()).into()), scope, RING_PAGES)
+        };
+        // Linux 5.11 and later tell whether a faulting page was there.
+        let channel = open(sys::PERF_SAMPLE_DATA_PAGE_SIZE).or_else(|_| open(0)).map_err(Refusal)?;
         Ok(Kernel { channel, threads })
     }
 

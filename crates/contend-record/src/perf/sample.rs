@@ -25,6 +25,8 @@ pub struct Sample<'a> {
     pub weight: Option<u64>,
     /// The kernel's `perf_mem_data_src`.
     pub data_source: Option<u64>,
+    /// Of the page at `address`; zero if there was none.
+    page_size: Option<u64>,
     call_chain: &'a [u8],
     /// Each with the mask that says which they are.
     user_registers: (u64, &'a [u8]),
@@ -81,13 +83,19 @@ impl<'a> Sample<'a> {
         if let Some(abi) = word(fields, sys::PERF_SAMPLE_REGS_INTR)? {
             sample.interrupt_registers = registers(abi, layout.interrupt_registers, fields)?;
         }
+        if layout.has(sys::PERF_SAMPLE_DATA_PAGE_SIZE) {
+            skip(fields, &[sys::PERF_SAMPLE_PHYS_ADDR, sys::PERF_SAMPLE_CGROUP])?;
+            sample.page_size = fields.word();
+        }
         Some(sample)
     }
 
     /// The thread's user-level state, if the event asked for it and the program is a 64-bit one.
     pub fn snapshot(&self) -> Option<Snapshot<'a>> {
         let of = |(mask, words)| Snapshot::new(self.address.unwrap_or(0), mask, words, self.stack);
-        of(self.user_registers).or_else(|| of(self.interrupt_registers).filter(|_| self.is_user))
+        let mut snapshot = of(self.user_registers).or_else(|| of(self.interrupt_registers).filter(|_| self.is_user))?;
+        snapshot.had_page = self.page_size.map(|size| size > 0);
+        Some(snapshot)
     }
 
     pub fn has_stack_copy(&self) -> bool {

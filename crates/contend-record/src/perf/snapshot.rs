@@ -17,6 +17,8 @@ const INSTRUCTION_POINTER: u32 = 8;
 pub struct Snapshot<'a> {
     /// What faulted or was watched; zero for a sample of the clock.
     pub address: u64,
+    /// Whether a page was mapped there.
+    pub had_page: Option<bool>,
     pub ip: u64,
     pub registers: Registers,
     /// If not, the others read as zero, and only unwinding is possible.
@@ -33,7 +35,8 @@ impl<'a> Snapshot<'a> {
         };
         let (ip, _) = register(INSTRUCTION_POINTER).zip(register(STACK_POINTER))?;
         let registers = Registers(GENERAL.map(|number| register(number).unwrap_or(0)));
-        Some(Snapshot { address, ip, registers, has_all_registers: mask & REGISTER_MASK == REGISTER_MASK, stack })
+        let has_all_registers = mask & REGISTER_MASK == REGISTER_MASK;
+        Some(Snapshot { address, had_page: None, ip, registers, has_all_registers, stack })
     }
 
     pub fn start(&self) -> Start {

@@ -258,7 +258,7 @@ impl Dice<'_> {
                 accesses: self.list(Dice::access),
                 is_roaming: self.flag(),
             })),
-            10 => What::Fault { stack, count: self.id() },
+            10 => What::Fault { stack, count: self.id(), had_page: self.one_of(&[None, Some(false), Some(true)]) },
             11 => What::Look { stack, blockage: self.blockage() },
             12..=16 => What::Wait(Wait {
                 class: self.class(),
