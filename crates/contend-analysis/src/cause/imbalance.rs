@@ -78,7 +78,10 @@ fn barriers(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         .filter(|(key, waits)| key.class != Class::Join && waits.by_thread.total() > 0.05 * evidence.wall)
         .collect();
     long.sort_by(|a, b| b.1.by_thread.total().total_cmp(&a.1.by_thread.total()));
-    let rounds = long.into_iter().take(16).filter(|(_, waits)| is_for_an_equal(evidence, waits));
+    let rounds = long
+        .into_iter()
+        .take(16)
+        .filter(|(key, waits)| !evidence.sites.of(key.stack).is_in_openmp() && is_for_an_equal(evidence, waits));
     for ((key, waits), is_barrier) in
         serving(Purpose::Barrier).map(|waits| (waits, true)).chain(rounds.map(|waits| (waits, false)))
     {
