@@ -35,7 +35,8 @@ pub fn rank(evidence: &Evidence<'_>, mut losses: Vec<Loss>) -> (Vec<Finding>, Ve
         .flat_map(|replay| losses.drain(..).map(|loss| finding(evidence, replay, loss)).collect::<Vec<_>>())
         .collect();
     all.retain(|finding| {
-        finding.score_low > 0.0 && finding.score >= if is_ambient(finding) { LEAST_SCORE } else { NOTICEABLE }
+        (finding.score_low > 0.0 || finding.would_matter())
+            && finding.score >= if is_ambient(finding) { LEAST_SCORE } else { NOTICEABLE }
     });
     all.sort_by(|a, b| b.speedup.total_cmp(&a.speedup).then(b.score.total_cmp(&a.score)));
     all.into_iter().partition(|finding| {

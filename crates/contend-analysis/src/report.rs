@@ -108,6 +108,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// For one that is listed as not worth fixing: whether that is only for the width of its interval.
+    pub fn would_matter(&self) -> bool {
+        self.score >= 0.1 && self.speedup >= 1.2
+    }
+
     /// Whether a fix would let tasks run on time, but hardly shorten the run.
     pub fn is_only_about_latency(&self) -> bool {
         self.starved.is_some() && self.speedup < 1.03

@@ -11,6 +11,7 @@ use crate::text::{factor, percent, printable, short_name};
 
 const WIDTH: usize = 80;
 const BOLD: Style = Style::new().bold();
+const WOULD_DECIDE: &str = ". A longer run or a higher --budget would decide.";
 const SHOWN: usize = 5;
 /// Lines of `missing` that no verdict depends on.
 const LINES: &str = "Source lines";
@@ -110,6 +111,7 @@ pub fn verdict(report: &Report) -> String {
     let lost: f64 = others.iter().map(|finding| finding.lost_ns as f64).sum();
     let wanted = |thread: &contend_analysis::Account| (thread.lifetime_ns - thread.idle_ns.unwrap_or(0)) as f64;
     match report.findings.len() {
+        0 if report.not_worth_fixing.iter().any(Finding::would_matter) => "No interference could be confirmed.".into(),
         0 if report.recording.missing.iter().all(|line| line.starts_with(LINES) || line.starts_with(KERNEL_LEVEL)) => {
             "No interference worth fixing was found.".into()
         }
@@ -139,14 +141,13 @@ pub fn report(report: &Report, trace: &Path, details: bool) -> String {
     if report.findings.len() > shown {
         text += &paragraph("", &format!("{} smaller findings are listed by --details.", report.findings.len() - shown));
     }
-    if !report.not_worth_fixing.is_empty() {
-        let item = |finding: &Finding| {
-            format!("{} (score {:.2}, {}x)", title(finding), finding.score, factor(finding.speedup))
-        };
-        text += &paragraph(
-            "Not worth fixing: ",
-            &report.not_worth_fixing.iter().take(shown.min(3).max(shown / 2)).map(item).collect::<Vec<_>>().join("; "),
-        );
+    let (doubtful, small): (Vec<_>, Vec<_>) = report.not_worth_fixing.iter().partition(|loss| loss.would_matter());
+    for (label, losses, ending) in [("Not certain: ", doubtful, WOULD_DECIDE), ("Not worth fixing: ", small, "")] {
+        let item = |loss: &&Finding| format!("{} (score {:.2}, {}x)", title(loss), loss.score, factor(loss.speedup));
+        let items: Vec<_> = losses.iter().take(shown.min(3).max(shown / 2)).map(item).collect();
+        if !items.is_empty() {
+            text += &paragraph(label, &(items.join("; ") + ending));
+        }
     }
     let matters = |line: &&String| {
         details || !(line.starts_with(KERNEL_LEVEL) || (line.starts_with(LINES) && report.findings.is_empty()))

@@ -40,7 +40,7 @@ pub fn cards(report: &Report, sources: &Sources<'_>, has_timeline: bool) -> Mark
     html! {
         @for card in cards.by_ref().take(report.findings.len()) { (card) }
         @let small: Vec<_> = cards.collect();
-        @if !small.is_empty() { details { summary { "Not worth fixing: " (small.len()) " more" } @for card in small { (card) } } }
+        @if !small.is_empty() { details { summary { "Not worth fixing, or not certain: " (small.len()) " more" } @for card in small { (card) } } }
     }
 }
 
