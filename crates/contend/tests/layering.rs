@@ -33,7 +33,11 @@ fn files_with(name: &str, words: &[&str]) -> Vec<PathBuf> {
         let text = fs::read_to_string(path).unwrap();
         words.iter().any(|word| text.split("#[cfg(test)]").next().unwrap().contains(word))
     };
-    sources(format!("{ROOT}/crates/{name}/src").as_ref()).into_iter().filter(has_one).collect()
+    sources(format!("{ROOT}/crates/{name}/src").as_ref())
+        .into_iter()
+        .filter(|path| !path.ends_with("tests.rs"))
+        .filter(has_one)
+        .collect()
 }
 
 #[test]
