@@ -29,7 +29,7 @@ fn every_kind_of_definition_and_event_comes_back_as_written() {
             };
         }
     }
-    assert_eq!((definition_kinds.len(), event_kinds.len()), (12, 21));
+    assert_eq!((definition_kinds.len(), event_kinds.len()), (20, 26));
 }
 
 #[test]

@@ -68,6 +68,8 @@ fn threads_that_wait_for_each_other_hand_over_each_line_once() {
         let report = emulate(&bench, &format!("{cpus} CACHE --cores 4 -- ./waiting {how} 100"));
         let [.., truly, falsely] = classes(entry(&report, "objects", "name", "buffer"), 0);
         assert_near(truly + falsely, 99 * 64, 0.2);
-        assert!(entry(&report, "functions", "function", "await_turn")["accesses"].as_u64().unwrap() < 20_000, "{how}");
+        // A loop that yields is no spin loop: it goes round for as long as the host keeps the other thread waiting.
+        let accesses = entry(&report, "functions", "function", "await_turn")["accesses"].as_u64().unwrap();
+        assert!(how == "yield" || accesses < 20_000, "{how}: {accesses}");
     }
 }
