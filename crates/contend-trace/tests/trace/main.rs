@@ -5,4 +5,5 @@ mod file;
 mod forgery;
 mod memory;
 mod nonsense;
+mod released;
 mod round_trip;
