@@ -57,6 +57,10 @@ pub(crate) fn contend_run(contend: &Path, trace: &Path, options: &[OsString]) ->
 }
 
 impl Finding {
+    pub fn blames_another_process(&self) -> bool {
+        self.resource.as_ref().is_some_and(|resource| resource.contains("another process"))
+    }
+
     /// The culprit with the largest share; the first of them, if several are equal.
     pub fn main_culprit(&self) -> Option<&Culprit> {
         self.culprits.iter().rev().max_by(|a, b| a.share.unwrap_or(0.0).total_cmp(&b.share.unwrap_or(0.0)))

@@ -10,6 +10,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
+use tempfile::TempDir;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -37,6 +38,8 @@ pub struct Scenario {
     pub expectation: Option<Expectation>,
     /// The delays, given as the second argument, that take the problem from severe to absent.
     pub sweep: Vec<u64>,
+    /// The user who runs Contend, if not ourselves. Only root can be another.
+    pub user: Option<u32>,
 }
 
 impl Scenario {
@@ -50,7 +53,7 @@ impl Scenario {
         let expectation = (cause != "none").then(|| Expectation::new(cause, &program.header));
         let delays = program.header.get("sweep").unwrap_or_default().split_whitespace().map(str::parse);
         let sweep = delays.collect::<Result<_, _>>().map_err(|error| program.bad_header(format!("sweep: {error}")))?;
-        Ok(Self { program, expectation, sweep })
+        Ok(Self { program, expectation, sweep, user: None })
     }
 
     /// The wall time of a run without Contend.
@@ -67,17 +70,25 @@ impl Scenario {
         delay: Option<u64>,
         keep: Option<&Path>,
     ) -> Result<Report, Error> {
-        let scratch = scratch_directory()?;
+        let scratch = self.scratch_directory()?;
         let stem = keep.map_or_else(|| scratch.path().join("run"), Path::to_owned);
         let json = stem.with_extension("json");
-        let observer = contend_run(contend, &stem.with_extension("trace"), &["--json".into(), json.clone().into()]);
+        let run = contend_run(contend, &stem.with_extension("trace"), &["--json".into(), json.clone().into()]);
+        let as_user = self.user.map(|id| format!("setpriv --reuid={id} --regid={id} --clear-groups"));
+        let observer: Vec<_> = as_user.iter().flat_map(|words| words.split(' ')).map(Into::into).chain(run).collect();
         let execution = self.run(&observer, form, delay)?;
         std::fs::write(stem.with_extension("txt"), execution.stderr).map_err(cannot("keep the terminal report"))?;
         Ok(serde_json::from_str(&read_text(&json)?)?)
     }
 
-    fn run(&self, observer: &[OsString], form: Form, delay: Option<u64>) -> Result<Execution, Error> {
+    fn scratch_directory(&self) -> Result<TempDir, Error> {
         let scratch = scratch_directory()?;
+        std::os::unix::fs::chown(&scratch, self.user, self.user).map_err(cannot("give a directory away"))?;
+        Ok(scratch)
+    }
+
+    fn run(&self, observer: &[OsString], form: Form, delay: Option<u64>) -> Result<Execution, Error> {
+        let scratch = self.scratch_directory()?;
         let mut command = self.program.command(observer, scratch.path())?;
         command.arg(form.argument()).args(delay.map(|delay| delay.to_string()));
         let role = self.program.header.get("neighbour");

@@ -3,7 +3,7 @@
 //! A busy machine makes real interference, so one right answer in a few tries passes. The lab's `accuracy` example
 //! measures how often the answer is right.
 
-use contend_lab::{Error, Form, Report, Scenario};
+use contend_lab::{Error, Finding, Form, Report, Scenario};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use std::path::Path;
 use std::process::ExitCode;
@@ -25,14 +25,10 @@ fn objection(scenario: &Scenario, form: Form, report: &Report) -> Option<String>
 
 /// Why the machine, and not Contend, may be what failed the scenario.
 fn excuse(scenario: &Scenario, form: Form, last: &Report) -> Result<Option<String>, Error> {
-    let is_the_machines = |cause: &str, resource: &str| {
-        cause == "shared-hardware" || cause == "unknown" || resource.contains("another process")
-    };
+    let is_the_machines =
+        |top: &&Finding| top.cause == "shared-hardware" || top.cause == "unknown" || top.blames_another_process();
     let expected = scenario.expectation.as_ref().filter(|_| form == Form::Slow);
-    let top = last
-        .findings
-        .first()
-        .filter(|finding| is_the_machines(&finding.cause, finding.resource.as_deref().unwrap_or("")));
+    let top = last.findings.first().filter(is_the_machines);
     if let Some(finding) = top.filter(|finding| expected.is_none_or(|expected| expected.cause != finding.cause)) {
         return Ok(Some(format!("the machine itself interferes: {finding}")));
     }
