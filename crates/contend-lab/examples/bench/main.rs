@@ -5,6 +5,7 @@
 mod cache;
 mod counters;
 mod exports;
+mod growth;
 mod markers;
 mod overhead;
 mod page;
@@ -96,6 +97,8 @@ fn main() -> Result<(), Failure> {
     for program in contend_lab::Program::all_in("benchmarks")?.iter().filter(|program| program.unmet_need().is_none()) {
         std::fs::copy(program.build()?, bench.path(&program.name))?;
     }
+    let hardware = "lscpu | grep -E '^(Model name|CPU.s.|Hypervisor vendor):' | tr -s ' '; uname -sr";
+    bench.shell(hardware).stdout(Stdio::inherit()).status()?;
     tracing::measure(&bench)?;
     cache::measure(&bench)?;
     counters::measure(&bench)?;
@@ -104,5 +107,6 @@ fn main() -> Result<(), Failure> {
     page::measure(&bench)?;
     requests::measure(&bench)?;
     sampling::measure(&bench)?;
+    growth::measure(&bench)?;
     overhead::measure(&bench)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::{Bench, Failure, median};
 
 /// A name; a line that prepares; a line to time, in which `$RUN` is empty or Contend; and a first guess at `$SIZE`.
-const PROGRAMS: [(&str, &str, &str, f64); 4] = [
+const PROGRAMS: [(&str, &str, &str, f64); 9] = [
     ("pigz", LIBRARIES, "$RUN pigz -p $THREADS -c input", 40e6),
     ("xz", LIBRARIES, "$RUN xz -2 -T $THREADS -c input", 8e6),
     (
@@ -22,6 +22,38 @@ const PROGRAMS: [(&str, &str, &str, f64); 4] = [
         "rm -rf db; db_bench --db=db --benchmarks=fillseq,compact --num=200000 --compression_type=none",
         "$RUN db_bench --db=db --use_existing_db --benchmarks=readrandom --num=200000 --reads=$SIZE --threads=$THREADS",
         200e3,
+    ),
+    (
+        "calls (perl)",
+        "true",
+        "$RUN perl -Mthreads -e 'sub f { $_[0] + 1 } ($n, $t) = @ARGV; \
+         $_->join for map { async { my $x; $x = f($x) for 1 .. $n } } 1 .. $t' $SIZE $THREADS",
+        2e6,
+    ),
+    (
+        "allocations (perl)",
+        "true",
+        "$RUN perl -Mthreads -e '($n, $t) = @ARGV; \
+         $_->join for map { async { my @a; $a[$_ % 999] = { $_ => [$_] } for 1 .. $n } } 1 .. $t' $SIZE $THREADS",
+        1e6,
+    ),
+    (
+        "locks (sysbench)",
+        "true",
+        "$RUN sysbench mutex --threads=$THREADS --mutex-loops=100 --mutex-locks=$SIZE run",
+        3e6,
+    ),
+    (
+        "system calls (dd)",
+        "true",
+        "seq $THREADS | $RUN xargs -P 0 -I{} dd if=/dev/zero of=/dev/null bs=64 count=$SIZE",
+        1e6,
+    ),
+    (
+        "32 threads a core (sysbench)",
+        "true",
+        "$RUN sysbench cpu --threads=$((32 * THREADS)) --time=0 --events=$SIZE run",
+        1e3,
     ),
 ];
 const LIBRARIES: &str = "for pass in 1 2 3 4; do cat /usr/lib/*/*.so.*; done | head -c $SIZE > input";

@@ -30,7 +30,9 @@ pub fn size(bench: &Bench, name: &str) -> Result<f64, Failure> {
 }
 
 pub fn measure(bench: &Bench) -> Result<(), Failure> {
-    heading("uftrace");
+    if ["start-up", "traced call", "mutex pair", "memory"].iter().any(|name| bench.wants(name)) {
+        heading("uftrace");
+    }
     let count = bench.arguments.rounds;
     // Contend's and the peer's time beyond the bare run's, in units of `per` seconds. Old recordings go first, untimed.
     let added = |count: usize, lines: [&str; 3], per: f64| {
