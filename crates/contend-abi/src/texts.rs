@@ -71,7 +71,7 @@ impl Texts {
 
     fn fill<'a>(&self, hash: u64, shape: u64, parts: impl Iterator<Item = &'a [u8]>, limit: u32) -> Option<u32> {
         let Ok(before) =
-            self.used.fetch_update(Relaxed, Relaxed, |used| (used < limit.min(MAX_TEXTS) - 1).then(|| used + 1))
+            self.used.try_update(Relaxed, Relaxed, |used| (used < limit.min(MAX_TEXTS) - 1).then(|| used + 1))
         else {
             self.overflowed.store(1, Relaxed);
             return None;

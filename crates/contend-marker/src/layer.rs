@@ -7,12 +7,12 @@ use std::sync::Mutex;
 
 use tracing_core::field::{Field, Visit};
 use tracing_core::span::{Attributes, Id};
-use tracing_core::{callsite, Event, Metadata, Subscriber};
+use tracing_core::{Event, Metadata, Subscriber, callsite};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::site::{self, Site};
 use crate::Argument;
+use crate::site::{self, Site};
 
 /// The field that makes a span a request.
 const REQUEST_ID: &str = "request_id";

@@ -4,7 +4,7 @@
 
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
-use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU8};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
 
 pub const TEXT: u32 = 0;
 pub const GROUP: u32 = 1;
@@ -108,11 +108,7 @@ impl Site {
 
     #[inline(always)]
     pub fn mark(&self, values: impl FnOnce() -> [u64; 4]) -> u64 {
-        if self.is_on() {
-            self.emit(0, values())
-        } else {
-            0
-        }
+        if self.is_on() { self.emit(0, values()) } else { 0 }
     }
 }
 
@@ -121,7 +117,7 @@ impl Site {
 fn agent() -> Option<extern "C" fn(&Site)> {
     const KEY: core::ffi::c_ulong = 0x436f_6e01;
     #[link(name = "c")]
-    extern "C" {
+    unsafe extern "C" {
         fn getauxval(key: core::ffi::c_ulong) -> Option<extern "C" fn(&Site)>;
         fn __errno_location() -> *mut i32;
     }

@@ -1,6 +1,6 @@
 //! Bars made of parts. Each kind of part has a colour and a pattern of its own, in the style sheet.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 /// How a part is filled.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,7 +29,7 @@ pub fn bar<'a>(
     parts: impl IntoIterator<Item = (Fill, &'a str, f64)>,
     whole: f64,
     show: impl Fn(f64) -> String,
-) -> Markup {
+) -> Html {
     let parts: Vec<_> = parts.into_iter().filter(|(_, _, value)| *value > 0.0).collect();
     let words: Vec<_> = parts.iter().map(|(_, name, value)| format!("{name} {}", show(*value))).collect();
     html! {
@@ -43,12 +43,12 @@ fn width(share: f64) -> String {
     format!("width:{:.2}%", 100.0 * share.min(1.0))
 }
 
-pub fn legend<'a>(kinds: impl IntoIterator<Item = (Fill, &'a str)>) -> Markup {
+pub fn legend<'a>(kinds: impl IntoIterator<Item = (Fill, &'a str)>) -> Html {
     html! { ul.legend { @for (fill, name) in kinds { li { i class=(fill.class()) {} (name) } } } }
 }
 
 /// An amount over time, in the colour of the text around it.
-pub fn sparkline(amounts: &[u64]) -> Markup {
+pub fn sparkline(amounts: &[u64]) -> Html {
     const HEIGHT: f64 = 40.0;
     let most = amounts.iter().copied().max().unwrap_or(0).max(1) as f64;
     let steps: String =

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use maud::{Markup, PreEscaped, html};
+use maud::{Html, html};
 use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint};
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
@@ -183,7 +183,7 @@ impl Chart {
     }
 
     /// `summary` says in words what the chart shows.
-    pub fn render(&self, summary: &str) -> Markup {
+    pub fn render(&self, summary: &str) -> Html {
         let mut svg = String::new();
         self.draw(&mut svg).expect("drawing into a string cannot fail");
         let themed = |svg: String, ink: Ink| svg.replace(&format!("#0100{:02X}", ink as u8), &ink.variable());
@@ -192,7 +192,7 @@ impl Chart {
                 ul.legend { @for (mark, ink, name) in &self.legend {
                     li { i class=(format!("mark-{mark:?}").to_lowercase()) style={ "color:" (ink.variable()) } {} (name) }
                 } }
-                div role="img" aria-label=(summary) { (PreEscaped(Ink::ALL.into_iter().fold(svg, themed))) }
+                div role="img" aria-label=(summary) { (Html::from_already_escaped(Ink::ALL.into_iter().fold(svg, themed))) }
             }
         }
     }

@@ -1,6 +1,6 @@
 //! A diagram of amounts that pass through three columns, as ribbons.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::clipped;
 
@@ -58,7 +58,7 @@ fn shortened(name: &str, letters: usize) -> String {
 }
 
 /// Draws the first ribbons. Give the thickest first.
-pub fn diagram(headings: [&str; 3], ribbons: &[Ribbon<'_>]) -> Markup {
+pub fn diagram(headings: [&str; 3], ribbons: &[Ribbon<'_>]) -> Html {
     let ribbons = &ribbons[..ribbons.len().min(MOST_RIBBONS)];
     let total: f64 = ribbons.iter().map(|ribbon| ribbon.amount).sum();
     let thickness = |ribbon: &Ribbon<'_>| (THICKNESS * ribbon.amount / total).max(THINNEST);

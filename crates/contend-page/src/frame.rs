@@ -1,6 +1,6 @@
 //! The file itself: its head, its tabs, and the style and script that every page shares.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 
 const STYLE: &str = concat!(
     include_str!("../assets/theme.css"),
@@ -24,7 +24,7 @@ const LONGEST_NAME: usize = 240;
 pub struct Page {
     command: &'static str,
     subject: String,
-    tabs: Vec<(&'static str, &'static str, Markup)>,
+    tabs: Vec<(&'static str, &'static str, Html)>,
     notes: Vec<String>,
 }
 
@@ -34,7 +34,7 @@ impl Page {
     }
 
     /// The page opens on the first.
-    pub fn tab(&mut self, id: &'static str, label: &'static str, body: Markup) {
+    pub fn tab(&mut self, id: &'static str, label: &'static str, body: Html) {
         self.tabs.push((id, label, body));
     }
 
@@ -53,7 +53,7 @@ impl Page {
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     link rel="icon" href="data:,";
                     title { (self.subject) " - contend " (self.command) }
-                    style { (PreEscaped(STYLE)) }
+                    style { (Html::from_already_escaped_const(STYLE)) }
                 }
                 body {
                     header.top {
@@ -65,7 +65,7 @@ impl Page {
                     main { @for (id, label, body) in &self.tabs { section.tab id=(id) aria-label=(label) { (body) } } }
                     footer { @for note in &self.notes { (note) " " } "Made by Contend " (env!("CARGO_PKG_VERSION")) "." }
                     div #tip role="tooltip" hidden {}
-                    script type="module" { (PreEscaped(SCRIPT)) }
+                    script type="module" { (Html::from_already_escaped_const(SCRIPT)) }
                 }
             }
         };
@@ -85,12 +85,12 @@ pub fn clipped(text: &str) -> String {
 }
 
 /// A box with a heading, and a sentence on how to read it.
-pub fn panel(title: &str, hint: &str, body: Markup) -> Markup {
+pub fn panel(title: &str, hint: &str, body: Html) -> Html {
     html! { div.panel { h2 { (clipped(title)) } @if !hint.is_empty() { p.hint { (hint) } } (body) } }
 }
 
 /// A remark that the reader should not miss.
-pub fn note(label: &str, text: &str) -> Markup {
+pub fn note(label: &str, text: &str) -> Html {
     html! { p.note { b { (label) } " " (clipped_to_paragraph(text)) } }
 }
 
@@ -99,7 +99,7 @@ fn clipped_to_paragraph(text: &str) -> &str {
 }
 
 /// A row of headline figures, each under its label.
-pub fn tiles<'a>(figures: impl IntoIterator<Item = (&'a str, String)>) -> Markup {
+pub fn tiles<'a>(figures: impl IntoIterator<Item = (&'a str, String)>) -> Html {
     html! { dl.tiles { @for (label, value) in figures { div { dt { (clipped(label)) } dd { (value) } } } } }
 }
 

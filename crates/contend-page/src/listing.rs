@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::clipped;
 
@@ -16,11 +16,11 @@ pub struct Remark {
     pub heat: f64,
     pub margin: String,
     /// Between the margin and the code.
-    pub aside: Option<Markup>,
+    pub aside: Option<Html>,
 }
 
 /// The remarked lines of `text`, counted from 1, with `context` lines around each.
-pub fn listing(text: &str, remarks: &BTreeMap<u32, Remark>, context: u32) -> Markup {
+pub fn listing(text: &str, remarks: &BTreeMap<u32, Remark>, context: u32) -> Html {
     let wanted: BTreeSet<_> =
         remarks.keys().flat_map(|line| line.saturating_sub(context)..=line.saturating_add(context)).collect();
     let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());

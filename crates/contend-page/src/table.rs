@@ -1,28 +1,28 @@
 //! Tables that sort by any column, and a matrix shaded by its values.
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 
 use crate::clipped;
 
 const MOST_ROWS: usize = 500;
 
 pub struct Cell {
-    shown: Markup,
+    shown: Html,
     /// What a figure sorts by. Text has none.
     value: Option<f64>,
 }
 
 impl Cell {
     pub fn text(text: &str) -> Cell {
-        Cell::markup(html! { (clipped(text)) })
+        Cell::html(html! { (clipped(text)) })
     }
 
     /// A name from the program.
     pub fn code(text: &str) -> Cell {
-        Cell::markup(html! { code { (clipped(text)) } })
+        Cell::html(html! { code { (clipped(text)) } })
     }
 
-    pub fn markup(shown: Markup) -> Cell {
+    pub fn html(shown: Html) -> Cell {
         Cell { shown, value: None }
     }
 
@@ -34,7 +34,7 @@ impl Cell {
 }
 
 /// Shows the first rows, and says how many more there are. Give the most important first.
-pub fn table<Row: AsRef<[Cell]>>(headings: &[&str], rows: impl IntoIterator<Item = Row>) -> Markup {
+pub fn table<Row: AsRef<[Cell]>>(headings: &[&str], rows: impl IntoIterator<Item = Row>) -> Html {
     let mut rows = rows.into_iter().fuse();
     let shown: Vec<_> = rows.by_ref().take(MOST_ROWS).collect();
     let is_figure = |column: usize| shown.first().and_then(|row| row.as_ref().get(column)?.value).is_some();
@@ -59,10 +59,10 @@ pub fn matrix(
     (rows, columns): (&[&str], &[&str]),
     value: impl Fn(usize, usize) -> f64,
     show: impl Fn(f64) -> String,
-) -> Markup {
+) -> Html {
     let all = (0..rows.len()).flat_map(|row| (0..columns.len()).map(move |column| (row, column)));
     let most = all.map(|(row, column)| value(row, column)).fold(f64::MIN_POSITIVE, f64::max);
-    let name = |name: &str| html! { code title=(clipped(name)) { (clipped(name)) } }.render();
+    let name = |name: &str| html! { code title=(clipped(name)) { (clipped(name)) } }.to_html();
     html! {
         div.scroll tabindex="0" { table.matrix {
             thead { tr { th.muted { (corner) } @for column in columns { th scope="col" { (name(column)) } } } }

@@ -1,6 +1,6 @@
 //! The frame of the timeline, and its data. The script in `assets/timeline` draws it, and describes the data's form.
 
-use maud::{Markup, PreEscaped, html};
+use maud::{Html, html};
 use serde::Serialize;
 
 const STATES: [(&str, &str); 7] = [
@@ -14,12 +14,12 @@ const STATES: [(&str, &str); 7] = [
 ];
 
 /// `caveat` says what was summarised or left out.
-pub fn timeline(data: &impl Serialize, caveat: &str) -> Markup {
+pub fn timeline(data: &impl Serialize, caveat: &str) -> Html {
     // Without a `<`, nothing in the data can end its element.
     let json = serde_json::to_string(data).expect("the data is plain").replace('<', "\\u003c");
     html! {
         div.timeline {
-            script type="application/json" { (PreEscaped(json)) }
+            script type="application/json" { (Html::from_already_escaped(json)) }
             div.toolbar {
                 div.chips role="group" aria-label="Findings" {}
                 span.moments hidden {

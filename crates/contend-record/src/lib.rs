@@ -43,6 +43,9 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+// The build script needs its source.
+use contend_agent as _;
+
 pub use agent::MarkOptions;
 pub use budget::DEFAULT_BUDGET;
 pub use error::Error;

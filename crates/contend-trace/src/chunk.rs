@@ -15,7 +15,7 @@ const MARK: &[u8; 4] = b"CHNK";
 
 pub fn pack(content: &[u8], chunk: &mut Vec<u8>) {
     chunk.resize(16 + lz4_flex::block::get_maximum_output_size(content.len()), 0);
-    let packed = lz4_flex::compress_into(content, &mut chunk[16..]).expect("room for the worst case");
+    let packed = lz4_flex::block::compress_into(content, &mut chunk[16..]).expect("room for the worst case");
     chunk.truncate(16 + packed);
     chunk[..4].copy_from_slice(MARK);
     chunk[4..8].copy_from_slice(&(packed as u32).to_le_bytes());
@@ -77,7 +77,7 @@ impl Unpacker {
         }
         let is_intact = checksum(&self.header[4..12], &self.packed) == sum && {
             content.resize(length, 0);
-            lz4_flex::decompress_into(&self.packed, content).is_ok_and(|got| got == length)
+            lz4_flex::block::decompress_into(&self.packed, content).is_ok_and(|got| got == length)
         };
         self.header.clear();
         Ok(if is_intact { Unpacked::Content } else { Unpacked::Damaged })

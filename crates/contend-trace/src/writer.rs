@@ -101,6 +101,6 @@ impl<W: Write> Writer<W> {
 
 fn put_record(column: &mut Vec<u8>, scratch: &mut Vec<u8>, record: &impl Serialize) {
     scratch.clear();
-    postcard::to_io(record, &mut *scratch).expect("the model always serialises");
+    postcard::to_extend(record, scratch).expect("the model always serialises");
     varint::put_slice(column, scratch);
 }

@@ -47,7 +47,7 @@ pub struct Invitation {
 
 impl Invitation {
     fn encode(&self) -> OsString {
-        let digits = postcard::to_stdvec(self).unwrap_or_default().into_iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        let digits = postcard::to_vec(self).unwrap_or_default().into_iter().flat_map(|byte| [byte >> 4, byte & 15]);
         OsString::from_vec(INVITATION.iter().copied().chain(digits.map(|digit| b'a' + digit)).collect())
     }
 

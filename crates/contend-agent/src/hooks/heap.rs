@@ -62,7 +62,7 @@ fn record(caller: Caller, address: usize, size: usize) -> Option<()> {
             caller.send(thread, if used == 0 || is_large { STACK_WORDS } else { 0 });
         }
         if thread.ring.push(Record::Allocate { site, address: address as u64, size: size as u64, time: clock::now() }) {
-            _ = recorded(address).fetch_update(Relaxed, Relaxed, |objects| objects.checked_add(1));
+            _ = recorded(address).try_update(Relaxed, Relaxed, |objects| objects.checked_add(1));
         }
     });
     Some(())
@@ -83,7 +83,7 @@ fn releasing(address: usize, release: impl FnOnce() -> usize) -> usize {
 #[inline(never)]
 fn record_free(address: usize) {
     let Some(thread) = thread::current() else { return };
-    _ = recorded(address).fetch_update(Relaxed, Relaxed, |objects| objects.checked_sub(1));
+    _ = recorded(address).try_update(Relaxed, Relaxed, |objects| objects.checked_sub(1));
     thread::exclusively(thread, || _ = thread.ring.push(Record::Free { address: address as u64, time: clock::now() }));
 }
 

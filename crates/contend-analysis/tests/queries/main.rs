@@ -1,5 +1,7 @@
 //! Synthetic traces in; times, chosen events and combined reports out.
 
+#![expect(clippy::single_range_in_vec_init, reason = "a filter takes a list of ranges")]
+
 mod ask;
 mod chaos;
 mod jobs;

@@ -78,7 +78,7 @@ impl Space {
         let parts = std::slice::from_ref(&body.range);
         let listing = Listing::decode(image, parts, body.range.start, &body.landing_pads, |_| Vec::new())?;
         let behind =
-            Some(filler_in(image, body.range.end..next_function)).filter(|_| !listing.runs_off(listing.ops.len() - 1));
+            (!listing.runs_off(listing.ops.len() - 1)).then(|| filler_in(image, body.range.end..next_function));
         let probe = Probe { enter: handler, exit: handler, word, exits: &[] };
         let rewrite = Rewrite::plan(self, image, &listing, behind.into_iter().collect(), probe)?;
         Ok([rewrite.trampolines, rewrite.patches].concat())

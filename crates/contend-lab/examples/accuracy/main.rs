@@ -101,7 +101,7 @@ fn run(options: &Options) -> Result<bool, Box<dyn std::error::Error>> {
     });
     scenarios.iter_mut().for_each(|scenario| scenario.user = options.user);
     if options.hog {
-        std::thread::spawn(|| (0_u64..).map(std::hint::black_box).for_each(drop));
+        std::thread::spawn(|| (0..u64::MAX).for_each(|count| _ = std::hint::black_box(count)));
     }
 
     let (mut total, mut gain_errors, mut complete) = (Tally::default(), Vec::new(), true);

@@ -179,7 +179,7 @@ fn read_header(file: &mut File, description: &mut Description) -> Result<u64, Fl
     let present: Vec<u64> = (0..256).filter(|bit| fields.0[*bit as usize / 8] >> (bit % 8) & 1 == 1).collect();
     let table =
         section(file, Some((start.saturating_add(length), (PLACE_BYTES * present.len()) as u64)), "its records")?;
-    for (feature, entry) in present.into_iter().zip(table.chunks_exact(PLACE_BYTES)) {
+    for (feature, entry) in present.into_iter().zip(table.as_chunks::<PLACE_BYTES>().0) {
         let place = place(&mut Fields(entry));
         if Description::uses(feature) {
             let bytes = section(file, place, "its closing part")?;

@@ -255,7 +255,7 @@ impl Conversion {
             self.end_image(record.pid);
             self.threads.end_process(self.now, record.pid, Some(record.tid), &mut self.sink);
             // In a file of a whole machine, the command that perf ran is only there to end it.
-            self.title = self.title.take().or(Some(name.clone()).filter(|_| self.known.len() <= 1));
+            self.title = self.title.take().or((self.known.len() <= 1).then(|| name.clone()));
         }
         self.known.insert(record.tid, Known { name: Some(name.clone()), has_exited: false });
         self.threads.name(self.now, record.tid, name, &mut self.sink);

@@ -36,7 +36,7 @@ pub fn scribe(description: &Description, index: usize, timekeeper: &mut Option<(
         _ if attributes.precise_ip() > 0 || description.is_ibs(event) => Observation::PreciseSample,
         _ => Observation::CounterSample,
     };
-    let (id, period) = (SamplerId(index as u32), Some(attributes.sample_period).filter(|_| !has_rate));
+    let (id, period) = (SamplerId(index as u32), (!has_rate).then_some(attributes.sample_period));
     sink.define(Definition::Sampling(Fact::Sampler(id, Sampler { event: description.name(event), mechanism, period })));
     Scribe::new(id, period.unwrap_or(1), pace, !event.layout.has(sys::PERF_SAMPLE_STACK_USER))
 }

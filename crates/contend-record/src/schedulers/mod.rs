@@ -121,8 +121,7 @@ impl Schedulers {
                     host.task.take().inspect(|&host| steps.end(time, host, suspended));
                 }
                 // Without optimisation, both of the probed functions are on the way.
-                let task =
-                    Some(tokio).filter(|_| !is_host && frames.last().is_none_or(|outer| outer.task != Some(tokio)));
+                let task = (!is_host && frames.last().is_none_or(|outer| outer.task != Some(tokio))).then_some(tokio);
                 frames.push(Frame {
                     task,
                     ends: second != 0,

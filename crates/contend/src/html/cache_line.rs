@@ -3,7 +3,7 @@
 use contend_analysis::illustration::{FieldUse, LineUser};
 use contend_page::clipped;
 use contend_trace::CacheLine;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 const WORD: usize = 8;
 const LETTERS_PER_BYTE: u64 = 2;
@@ -30,7 +30,7 @@ fn last_part(name: &str) -> &str {
     &name[start.unwrap_or(0)..]
 }
 
-fn row(row: usize, user: &LineUser) -> Markup {
+fn row(row: usize, user: &LineUser) -> Html {
     let first = user.fields.iter().map(|field| field.bytes.start).min().unwrap_or(0);
     let last = user.fields.iter().map(|field| field.bytes.end).max().unwrap_or(0);
     let verb_of_all = user.fields.iter().max_by_key(|field| field.writes).map(verb).unwrap_or_default();
@@ -54,7 +54,7 @@ fn row(row: usize, user: &LineUser) -> Markup {
     }
 }
 
-pub fn picture(users: &[LineUser]) -> Markup {
+pub fn picture(users: &[LineUser]) -> Html {
     html! { div {
         h3 { "The cache line, byte by byte" }
         div.cache-line {

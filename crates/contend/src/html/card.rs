@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use contend_analysis::{Culprit, Finding, Place};
 use contend_page::clipped;
 use contend_page::listing::Remark;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{Sources, cache_line, durations, time};
 use crate::terminal::{cause_name, place, roles};
@@ -23,7 +23,7 @@ pub fn accent(number: usize) -> String {
     format!("accent-{}", (number - 1) % ACCENTS)
 }
 
-pub fn heading(finding: &Finding) -> Markup {
+pub fn heading(finding: &Finding) -> Html {
     let subject = finding.resource.clone().unwrap_or_else(|| place(&finding.place));
     html! { b { (cause_name(finding.cause)) } " " code { (clipped(&subject)) } }
 }
@@ -38,7 +38,7 @@ pub fn gain(finding: &Finding) -> (String, String) {
 }
 
 /// A function, and its file and line.
-pub fn located(place: &Place) -> Markup {
+pub fn located(place: &Place) -> Html {
     html! {
         code { (clipped(&short_name(place.function.as_deref().unwrap_or("unknown code")))) }
         @if let Some((file, line)) = place.file.as_deref().zip(place.line) {
@@ -48,7 +48,7 @@ pub fn located(place: &Place) -> Markup {
 }
 
 /// The lines around a place, with the shares of `samples` that fell in its function.
-pub fn source(sources: &Sources<'_>, place: &Place, samples: &[(Place, f64)]) -> Markup {
+pub fn source(sources: &Sources<'_>, place: &Place, samples: &[(Place, f64)]) -> Html {
     let Some((file, line)) = place.file.as_deref().zip(place.line) else { return html! {} };
     let is_here = |(other, share): &&(Place, f64)| {
         (&other.function, &other.file) == (&place.function, &place.file) && *share >= LEAST_HEAT
@@ -61,7 +61,7 @@ pub fn source(sources: &Sources<'_>, place: &Place, samples: &[(Place, f64)]) ->
     sources.lines(file, &remarks, CONTEXT).unwrap_or_default()
 }
 
-fn who(culprit: &Culprit, is_one_of_several: bool) -> Markup {
+fn who(culprit: &Culprit, is_one_of_several: bool) -> Html {
     html! { p {
         @if culprit.place.function.is_some() { (located(&culprit.place)) " " }
         @if let Some(thread) = &culprit.thread { span.muted { @if culprit.place.function.is_some() { "· " } (clipped(thread)) } }
@@ -69,7 +69,7 @@ fn who(culprit: &Culprit, is_one_of_several: bool) -> Markup {
     } }
 }
 
-fn sides(finding: &Finding, sources: &Sources<'_>) -> Markup {
+fn sides(finding: &Finding, sources: &Sources<'_>) -> Html {
     let (victim, culprit) = roles(finding);
     let meanwhile = finding.exhibit.as_ref().map_or(&[][..], |exhibit| &exhibit.meanwhile);
     html! { div.columns {
@@ -96,7 +96,7 @@ fn sides(finding: &Finding, sources: &Sources<'_>) -> Markup {
     } }
 }
 
-pub fn card(number: usize, finding: &Finding, sources: &Sources<'_>, has_timeline: bool) -> Markup {
+pub fn card(number: usize, finding: &Finding, sources: &Sources<'_>, has_timeline: bool) -> Html {
     let (exhibit, (gain, interval)) = (finding.exhibit.as_deref(), gain(finding));
     let [score, low, high] = [finding.score, finding.score_low, finding.score_high].map(percent);
     html! {

@@ -4,7 +4,7 @@ use contend_analysis::{Comparison, Difference, Finding, Report};
 use contend_page::bars::{Fill, bar, legend};
 use contend_page::table::{Cell, table};
 use contend_page::{Page, panel};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::card::{heading, located};
 use super::{Sources, hero, missing, report, time};
@@ -13,7 +13,7 @@ use crate::text::percent;
 
 const SIDES: [(Fill, &str); 2] = [(Fill::Grey, "A"), (Fill::Blue, "B")];
 
-fn pair(values: [f64; 2], whole: f64, show: fn(f64) -> String) -> Markup {
+fn pair(values: [f64; 2], whole: f64, show: fn(f64) -> String) -> Html {
     html! { @for ((fill, name), value) in SIDES.into_iter().zip(values) { (bar([(fill, name, value)], whole, show)) } }
 }
 
@@ -29,7 +29,7 @@ fn row(Difference { change, before, after }: &Difference, highest: f64) -> Optio
         Cell::figure(Some(score), |_| side.as_ref().map_or("none".into(), interval))
     };
     let [title, place, bars] =
-        [heading(finding), located(&finding.place), pair(scores, highest, percent)].map(Cell::markup);
+        [heading(finding), located(&finding.place), pair(scores, highest, percent)].map(Cell::html);
     Some([Cell::text(change_name(*change)), title, place, bars, figure(before, scores[0]), figure(after, scores[1])])
 }
 

@@ -7,7 +7,7 @@ use contend_page::bars::{Fill, bar};
 use contend_page::chart::{Axis, Chart, Ink, Mark};
 use contend_page::table::{Cell, table};
 use contend_page::{Page, clipped, panel};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{brief, brief_time, hero, time};
 use crate::commands::estimate::evaluation;
@@ -31,7 +31,7 @@ fn groups(slices: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// Counts are drawn as rates: for each `unit` of the axis.
-fn series(event: &str, points: &[Point<'_>], (x, unit): (&Axis, f64), per: &'static str) -> Markup {
+fn series(event: &str, points: &[Point<'_>], (x, unit): (&Axis, f64), per: &'static str) -> Html {
     let rate = |Point(span, _): &Point<'_>, count: f64| {
         (span.start.midpoint(span.end), count * unit / (span.end - span.start))
     };
@@ -64,7 +64,7 @@ fn series(event: &str, points: &[Point<'_>], (x, unit): (&Axis, f64), per: &'sta
 }
 
 /// Each event with its unit, and why it was not counted.
-fn totals<'a>(events: impl Iterator<Item = (Count<'a>, Option<&'a str>, Option<&'a str>)>) -> Markup {
+fn totals<'a>(events: impl Iterator<Item = (Count<'a>, Option<&'a str>, Option<&'a str>)>) -> Html {
     let rows = events.map(|(total, unit, reason)| {
         let [count, low, high] =
             [total.count, total.low, total.high].map(|count| Cell::figure(count, |count| amount(count, unit)));
@@ -81,7 +81,7 @@ fn totals<'a>(events: impl Iterator<Item = (Count<'a>, Option<&'a str>, Option<&
             low,
             high,
             Cell::figure(total.measured_share, percent),
-            Cell::markup(coverage),
+            Cell::html(coverage),
         ]
     });
     panel(
@@ -196,7 +196,7 @@ pub fn evaluation_page(file: &str, document: &evaluation::Document<'_>) -> Page 
             scores.total.error,
             scores.interval.coverage,
         ];
-        let drawn = Cell::markup(bar([(Fill::Red, "error per interval", scores.interval.error)], worst, percent));
+        let drawn = Cell::html(bar([(Fill::Red, "error per interval", scores.interval.error)], worst, percent));
         Vec::from_iter(
             [Cell::code(name), drawn].into_iter().chain(shares.map(|share| Cell::figure(Some(share), percent))),
         )

@@ -5,13 +5,13 @@ use contend_page::table::{Cell, table};
 use contend_page::{Page, panel};
 use contend_record::Check;
 use contend_record::costs::Fit;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{brief, brief_time, hero};
 use crate::commands::doctor::costs::{Calibration, Row};
 use crate::samples::observation_name;
 
-fn regression(row: &Row, fit: &Fit) -> Markup {
+fn regression(row: &Row, fit: &Fit) -> Html {
     let most = 1.04 * row.points.iter().map(|point| point.events).fold(0.0, f64::max);
     let points = |is_outlier| {
         row.points
@@ -45,7 +45,7 @@ pub fn page(verdict: &str, checks: &[Check], calibration: Option<&Calibration>) 
     let row = |subject: &str, verdict: Result<&String, &String>| {
         let (state, text) =
             verdict.map_or_else(|text| (html! { b { "✕ missing" } }, text), |text| (html! { "✓ ok" }, text));
-        [Cell::text(subject), Cell::markup(html! { span.unbroken { (state) } }), Cell::markup(html! { (text) })]
+        [Cell::text(subject), Cell::html(html! { span.unbroken { (state) } }), Cell::html(html! { (text) })]
     };
     let costs = calibration.map_or(&[][..], |calibration| &calibration.costs);
     let unmeasured =

@@ -7,7 +7,7 @@ use contend_analysis::{Block, Report};
 use contend_page::chart::{Axis, Chart, Ink, Mark};
 use contend_page::table::{Cell, table};
 use contend_page::{clipped, panel};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::card::located;
 use super::{brief_time, count_cell, time_cell};
@@ -48,7 +48,7 @@ fn outline(side: &Distribution, ends: &Range<f64>, bars: usize, floor: f64) -> V
 }
 
 /// A row for each side, over one axis.
-pub fn chart(contrast: &Contrast) -> Markup {
+pub fn chart(contrast: &Contrast) -> Html {
     let sides = || [&contrast.beside].into_iter().chain(&contrast.alone);
     let low = sides().map(|side| side.quantile(TAIL).min(side.mean())).fold(f64::MAX, f64::min);
     let high = sides().map(|side| side.quantile(1.0 - TAIL)).fold(0.0, f64::max);
@@ -74,7 +74,7 @@ fn block_row(block: &Block) -> [Cell; 9] {
     let kind = format!("{:?}{}", block.kind, if block.complete { "" } else { ", in part" }).to_lowercase();
     let [total, median, p99, most] = [block.total_ns, block.p50_ns, block.p99_ns, block.max_ns].map(time_cell);
     [
-        Cell::markup(name),
+        Cell::html(name),
         Cell::text(&kind),
         share(block.score),
         share(block.sci),
@@ -86,7 +86,7 @@ fn block_row(block: &Block) -> [Cell; 9] {
     ]
 }
 
-pub fn tab(report: &Report) -> Markup {
+pub fn tab(report: &Report) -> Html {
     const CHARTS: &str = "Now and then Contend holds all threads but one for a moment. Code that is quicker in those moments is being slowed by the other threads. Waits for locks and I/O are timed apart from this.";
     const BLOCKS: &str = "The score is the share of its threads' time that a block loses; SCI is the paper's. A block that was observed in part has the counts and times of that part.";
     let contrasts = report.illustration.as_ref().map_or(&[][..], |illustration| &illustration.contrasts);

@@ -3,7 +3,7 @@
 use contend_analysis::Finding;
 use contend_analysis::illustration::{Frame, Origin, Profile};
 use contend_page::{flame, panel};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::card::accent;
 use crate::terminal::title;
@@ -18,12 +18,12 @@ fn frames(path: &[Frame]) -> impl Iterator<Item = flame::Frame<'_>> {
     path.iter().map(move |frame| (frame.name.as_str(), class(frame.origin)))
 }
 
-fn graph(title: &str, hint: &str, paths: &[(Vec<flame::Frame<'_>>, f64)]) -> Markup {
+fn graph(title: &str, hint: &str, paths: &[(Vec<flame::Frame<'_>>, f64)]) -> Html {
     panel(title, hint, flame::graph(title, paths).unwrap_or_else(|| html! { p { "There is none in this recording." } }))
 }
 
 /// `findings` are in the order of their numbers.
-pub fn tab(findings: &[&Finding], running: &Profile) -> Markup {
+pub fn tab(findings: &[&Finding], running: &Profile) -> Html {
     let roots: Vec<_> = findings
         .iter()
         .zip(1..)

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use contend_analysis::catalog::Fingerprints;
 use contend_page::table::Cell;
 use contend_page::{Page, note};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::destination::{check_writable, refuse_overwriting, written};
 use crate::failure::Failure;
@@ -32,7 +32,7 @@ const MOST_NOTES: usize = 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Html {
+pub struct PageOptions {
     /// Also write the result as one page that works offline
     #[arg(long = "html", id = "html", value_name = "FILE")]
     path: Option<PathBuf>,
@@ -44,7 +44,7 @@ pub struct Html {
 #[command(mut_arg("html", |html| html.help("Also write the result as one page that works offline; it embeds source lines")))]
 pub struct HtmlWithSource {
     #[command(flatten)]
-    pub html: Html,
+    pub html: PageOptions,
     /// Leave source lines out of the page
     #[arg(long, requires = "html")]
     no_source: bool,
@@ -61,7 +61,7 @@ fn holds_other_content(path: &Path) -> bool {
     !is_named_as_page && path.is_file() && first_byte().is_some_and(|byte| byte != b'<')
 }
 
-impl Html {
+impl PageOptions {
     pub fn is_wanted(&self) -> bool {
         self.path.is_some()
     }
@@ -146,10 +146,10 @@ fn count_cell(count: impl Into<Option<u64>>) -> Cell {
 }
 
 /// The top of a page: its answer, and a few figures.
-fn hero<'a>(answer: &str, figures: impl IntoIterator<Item = (&'a str, String)>) -> Markup {
+fn hero<'a>(answer: &str, figures: impl IntoIterator<Item = (&'a str, String)>) -> Html {
     html! { div.hero { h1 { (contend_page::clipped(answer)) } (contend_page::tiles(figures)) } }
 }
 
-fn missing(lines: &[String]) -> Markup {
+fn missing(lines: &[String]) -> Html {
     html! { @for line in lines.iter().take(MOST_NOTES) { (note("Missing:", line)) } }
 }

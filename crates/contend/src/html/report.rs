@@ -6,7 +6,7 @@ use contend_analysis::{Finding, Report};
 use contend_page::bars::sparkline;
 use contend_page::table::{Cell, table};
 use contend_page::{Page, note, panel};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::card::{accent, card, gain, heading, located};
 use super::{
@@ -19,7 +19,7 @@ use crate::text::percent;
 /// A job of many ranks can have more.
 const MOST_CARDS: usize = 32;
 
-fn ranking(findings: &[Finding]) -> Markup {
+fn ranking(findings: &[Finding]) -> Html {
     html! { div.panel.ranking { @for (finding, number) in findings.iter().take(MOST_CARDS).zip(1..) {
         a.(accent(number)) href={ "#finding-" (number) } {
             span.badge { (number) }
@@ -34,7 +34,7 @@ fn ranking(findings: &[Finding]) -> Markup {
 }
 
 /// The findings, and then those that are not worth fixing, folded away.
-pub fn cards(report: &Report, sources: &Sources<'_>, has_timeline: bool) -> Markup {
+pub fn cards(report: &Report, sources: &Sources<'_>, has_timeline: bool) -> Html {
     let all = report.findings.iter().chain(&report.not_worth_fixing).zip(1..).take(MOST_CARDS);
     let mut cards = all.map(|(finding, number)| card(number, finding, sources, has_timeline));
     html! {
@@ -44,7 +44,7 @@ pub fn cards(report: &Report, sources: &Sources<'_>, has_timeline: bool) -> Mark
     }
 }
 
-fn findings(report: &Report, sources: &Sources<'_>, remarks: Markup) -> Markup {
+fn findings(report: &Report, sources: &Sources<'_>, remarks: Html) -> Html {
     let recording = &report.recording;
     let figures = [
         ("run", time(recording.wall_ns as f64)),
@@ -63,11 +63,11 @@ fn findings(report: &Report, sources: &Sources<'_>, remarks: Markup) -> Markup {
     }
 }
 
-fn sampled(event: &SampledEvent) -> Markup {
+fn sampled(event: &SampledEvent) -> Html {
     let rows = event.functions.iter().map(|function| {
         let latency = Cell::figure(function.mean_latency_cycles, |cycles| format!("{cycles:.0}"));
         [
-            Cell::markup(located(&function.place)),
+            Cell::html(located(&function.place)),
             count_cell(function.samples),
             Cell::figure(Some(function.share), percent),
             latency,
@@ -81,7 +81,7 @@ fn sampled(event: &SampledEvent) -> Markup {
     )
 }
 
-fn assemble(report: &Report, first: Markup) -> Page {
+fn assemble(report: &Report, first: Html) -> Page {
     let mut page = Page::new("report", report.recording.program.as_deref().unwrap_or("The program"));
     page.tab("findings", "Findings", first);
     if let Some(illustration) = &report.illustration {

@@ -7,7 +7,7 @@ use contend_page::bars::{Fill, bar, legend};
 use contend_page::chart::{Axis, Chart, Ink, Mark};
 use contend_page::table::{Cell, table};
 use contend_page::{Page, clipped, note, panel, tiles};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{brief, brief_time, count_cell, hero, missing, time, time_cell};
 use crate::commands::requests::screen::{blame, verdict};
@@ -42,7 +42,7 @@ fn fill(part: Part) -> Fill {
     }
 }
 
-fn legend_of(is_used: impl Fn(Part) -> bool) -> Markup {
+fn legend_of(is_used: impl Fn(Part) -> bool) -> Html {
     legend(Part::ALL.into_iter().filter(|part| is_used(*part)).map(|part| (fill(part), part.name())))
 }
 
@@ -68,7 +68,7 @@ fn own_latency(row: &Row<&str>) -> f64 {
     row.duration_ns.saturating_sub(row.parts[Part::Observer].0).max(1) as f64
 }
 
-fn charts(document: &Document, kind: &Kind) -> [Markup; 2] {
+fn charts(document: &Document, kind: &Kind) -> [Html; 2] {
     let rows = || document.requests.iter().filter(|row| row.name == kind.name);
     let (mut bins, mut end) = (BTreeMap::<i32, f64>::new(), document.recording.wall_ns.max(1) as f64);
     for row in rows() {
@@ -99,7 +99,7 @@ fn charts(document: &Document, kind: &Kind) -> [Markup; 2] {
     [over_time.render("Each request's latency, by when it began"), spread.render("How many requests had each latency")]
 }
 
-fn slow_against_typical(kind: &Kind) -> Markup {
+fn slow_against_typical(kind: &Kind) -> Html {
     let sides: Vec<_> = [("typical", kind.typical_parts), ("slow", kind.slow_parts)]
         .into_iter()
         .filter_map(|(name, parts)| Some((name, parts?)))
@@ -115,7 +115,7 @@ fn slow_against_typical(kind: &Kind) -> Markup {
     }
 }
 
-fn kind_panel(document: &Document, kind: &Kind) -> Markup {
+fn kind_panel(document: &Document, kind: &Kind) -> Html {
     let [over_time, spread] = charts(document, kind);
     let percentiles = [
         ("median", kind.p50_ns),
@@ -171,7 +171,7 @@ fn kind_panel(document: &Document, kind: &Kind) -> Markup {
     panel(&short_name(&kind.name), (said + &held).trim(), body)
 }
 
-fn story(Detail { row, culprit, timeline, .. }: &Detail, longest: f64) -> Markup {
+fn story(Detail { row, culprit, timeline, .. }: &Detail, longest: f64) -> Html {
     let cause = row.cause.map_or("not slow".into(), |cause| blame(cause, culprit.as_deref()));
     let parts = timeline.iter().map(|step| (fill(step.part), step.part.name(), step.duration_ns as f64));
     let steps = timeline.iter().take(MOST_STEPS).map(|step| {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use contend_analysis::catalog::Fingerprints;
 use contend_page::listing::{Remark, listing};
 use contend_trace::source;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 /// The demo's own source may be on no disk.
 const DEMO: (&str, &str) = ("/demo_program.rs", include_str!("../demo_program.rs"));
@@ -36,7 +36,7 @@ impl<'a> Sources<'a> {
     }
 
     /// `None` if the user wants no source. Otherwise the lines, or why they cannot be shown.
-    pub fn lines(&self, file: &str, remarks: &BTreeMap<u32, Remark>, context: u32) -> Option<Markup> {
+    pub fn lines(&self, file: &str, remarks: &BTreeMap<u32, Remark>, context: u32) -> Option<Html> {
         let (known, mut texts) = (self.known?, self.texts.borrow_mut());
         Some(match texts.entry(file.into()).or_insert_with(|| self.read(known, file)) {
             Ok(text) => listing(text, remarks, context),

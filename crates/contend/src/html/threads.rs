@@ -7,7 +7,7 @@ use contend_analysis::{Account, Report};
 use contend_page::bars::{Fill, bar, legend};
 use contend_page::table::{Cell, table};
 use contend_page::{Page, panel};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{count_cell, hero, missing, time, time_cell, timeline};
 use crate::text::percent;
@@ -32,13 +32,13 @@ fn breakdown<const PARTS: usize>(
     parts: [Part; PARTS],
     counts: &[&str],
     rows: impl Iterator<Item = Row<PARTS>>,
-) -> Markup {
+) -> Html {
     let mut rows: Vec<_> = rows.collect();
     rows.sort_by_key(|row| Reverse(row.times[0]));
     let longest = rows.iter().map(|row| row.times.iter().flatten().map(|time| *time as f64).sum()).fold(1.0, f64::max);
     let cells = |row: &Row<PARTS>| {
         let filled = parts.iter().zip(row.times).map(|(&(fill, name), time)| (fill, name, time.unwrap_or(0) as f64));
-        let start = [Cell::text(&row.name), Cell::markup(bar(filled, longest, time))];
+        let start = [Cell::text(&row.name), Cell::html(bar(filled, longest, time))];
         Vec::from_iter(
             start.into_iter().chain(row.times.map(time_cell)).chain(row.counts.iter().copied().map(count_cell)),
         )
@@ -51,7 +51,7 @@ pub fn thread_name(name: Option<&str>, tid: u32) -> String {
     format!("{} ({tid})", name.unwrap_or("thread"))
 }
 
-pub fn accounts(threads: &[Account]) -> Markup {
+pub fn accounts(threads: &[Account]) -> Html {
     let rows = threads.iter().map(|thread| Row {
         name: thread_name(thread.name.as_deref(), thread.tid),
         times: [

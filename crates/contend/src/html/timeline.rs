@@ -3,7 +3,7 @@
 use contend_analysis::Report;
 use contend_analysis::illustration::{Exhibit, Tracks};
 use contend_page::clipped;
-use maud::Markup;
+use maud::Html;
 use serde::Serialize;
 
 use super::card::accent;
@@ -28,7 +28,7 @@ struct Marked<'a> {
     exhibit: &'a Exhibit,
 }
 
-pub fn tab(tracks: &Tracks, report: &Report) -> Markup {
+pub fn tab(tracks: &Tracks, report: &Report) -> Html {
     let findings = report.findings.iter().chain(&report.not_worth_fixing).zip(1..).filter_map(|(finding, number)| {
         let (cause, title, exhibit) =
             (cause_name(finding.cause), clipped(&title(finding)), finding.exhibit.as_deref()?);

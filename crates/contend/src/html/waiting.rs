@@ -7,7 +7,7 @@ use contend_analysis::{Cause, Finding, Report};
 use contend_page::flow::{Ribbon, diagram};
 use contend_page::panel;
 use contend_page::table::{Cell, table};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::card::located;
 use super::threads::thread_name;
@@ -23,7 +23,7 @@ fn through(dependence: &Dependence) -> [&str; 3] {
     [&dependence.waiter, &dependence.resource, dependence.holder.as_deref().unwrap_or("not seen")]
 }
 
-fn part(title: &str, hint: &str, dependences: &[&Dependence]) -> Markup {
+fn part(title: &str, hint: &str, dependences: &[&Dependence]) -> Html {
     let total: f64 = dependences.iter().map(|dependence| dependence.time_ns).sum();
     let ribbons =
         dependences.iter().filter(|dependence| dependence.time_ns >= THINNEST * total).map(|dependence| Ribbon {
@@ -39,7 +39,7 @@ fn part(title: &str, hint: &str, dependences: &[&Dependence]) -> Markup {
             Cell::text(waiter),
             Cell::code(resource),
             Cell::text(holder),
-            Cell::markup(place),
+            Cell::html(place),
             Cell::figure(Some(dependence.time_ns), time),
         ]
     };
@@ -88,7 +88,7 @@ fn waiters(report: &Report, finding: &Finding) -> String {
     }
 }
 
-pub fn tab(report: &Report, seen: &[Dependence]) -> Markup {
+pub fn tab(report: &Report, seen: &[Dependence]) -> Html {
     let mut dependences = seen.to_vec();
     dependences.extend(report.findings.iter().flat_map(|finding| implied(report, finding)));
     dependences.sort_by(|a, b| b.time_ns.total_cmp(&a.time_ns));

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::ending::Ending;
 use crate::failure::Failure;
-use crate::html::{self, Html};
+use crate::html::{self, PageOptions};
 use crate::json::Json;
 use crate::terminal::{paragraph, to_stdout};
 
@@ -25,7 +25,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     #[command(flatten)]
-    html: Html,
+    html: PageOptions,
     /// Only check what is allowed, which takes no time
     #[arg(long)]
     no_costs: bool,

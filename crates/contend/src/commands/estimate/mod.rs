@@ -14,7 +14,7 @@ use super::stat::document::Count;
 use crate::destination::refuse_overwriting;
 use crate::ending::Ending;
 use crate::failure::Failure;
-use crate::html::{self, Html};
+use crate::html::{self, PageOptions};
 use crate::json::Json;
 use crate::options::counting::{Estimating, one_of, slots};
 use crate::terminal::{paragraph, to_stderr};
@@ -52,7 +52,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     #[command(flatten)]
-    html: Html,
+    html: PageOptions,
 }
 
 #[derive(Serialize)]

@@ -16,7 +16,7 @@ use super::run::observe_and_present;
 use crate::arguments::{DEFAULT_TRACE, Record, Recording};
 use crate::ending::Ending;
 use crate::failure::Failure;
-use crate::html::{self, Html};
+use crate::html::{self, PageOptions};
 use crate::json::Json;
 use crate::options::filter::length;
 use crate::{recording, terminal};
@@ -50,7 +50,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     #[command(flatten)]
-    html: Html,
+    html: PageOptions,
     /// After --, a program to run and its arguments
     #[arg(value_name = "PROGRAM", last = true)]
     command: Vec<OsString>,

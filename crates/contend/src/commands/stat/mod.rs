@@ -19,7 +19,7 @@ use crate::arguments::{number, seconds};
 use crate::destination::refuse_overwriting;
 use crate::ending::Ending;
 use crate::failure::{Failure, OWN_FAILURE};
-use crate::html::{self, Html};
+use crate::html::{self, PageOptions};
 use crate::json::Json;
 use crate::options::counting::{Counting, Estimating};
 use crate::terminal::{paragraph, to_stderr, to_stdout};
@@ -59,7 +59,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
     #[command(flatten)]
-    html: Html,
+    html: PageOptions,
     /// List the names of events, and count nothing
     #[arg(long, exclusive = true)]
     list: bool,

@@ -11,7 +11,7 @@ use contend_analysis::query::{Meter, Spent, Usage};
 use crate::arguments::DEFAULT_TRACE;
 use crate::ending::Ending;
 use crate::failure::Failure;
-use crate::html::{self, Html};
+use crate::html::{self, PageOptions};
 use crate::json::Json;
 use crate::options::filter::Filters;
 use crate::recording;
@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     #[command(flatten)]
-    html: Html,
+    html: PageOptions,
     /// List every row, not only the busiest
     #[arg(long)]
     all: bool,

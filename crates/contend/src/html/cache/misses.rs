@@ -7,7 +7,7 @@ use contend_page::bars::{Fill, bar, legend};
 use contend_page::listing::Remark;
 use contend_page::table::{Cell, table};
 use contend_page::{clipped, panel};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::commands::cache::tables::count;
 use crate::html::Sources;
@@ -35,7 +35,7 @@ pub fn figure(number: impl Into<Option<u64>>) -> Cell {
     Cell::figure(number.into().map(|number| number as f64), shown)
 }
 
-fn classes(level: &Level, whole: u64) -> Markup {
+fn classes(level: &Level, whole: u64) -> Html {
     let parts = CLASSES.into_iter().zip(level.classes()).map(|((fill, name), misses)| (fill, name, misses as f64));
     bar(parts, whole.max(1) as f64, shown)
 }
@@ -48,13 +48,13 @@ fn stall_share(emulation: &Emulation, cost: &Cost) -> f64 {
     cost.stall_cycles as f64 / emulation.cost.stall_cycles.max(1) as f64
 }
 
-pub fn levels(report: &Report) -> Markup {
+pub fn levels(report: &Report) -> Html {
     let all = || [&report.emulation].into_iter().chain(&report.compared);
     let most = all().map(|emulation| first_misses(&emulation.cost)).max().unwrap_or(0);
     let rows = all().flat_map(|Emulation { cost, machine, .. }| {
         cost.levels.iter().zip(&machine.levels).map(move |(level, shape)| {
             let name = format!("{} of {}: {}, {} ways", level.name, machine.name, bytes(shape.size), shape.ways);
-            let start = [Cell::text(&name), Cell::markup(classes(level, most)), figure(level.misses)];
+            let start = [Cell::text(&name), Cell::html(classes(level, most)), figure(level.misses)];
             Vec::from_iter(start.into_iter().chain(level.classes().map(figure)))
         })
     });
@@ -62,12 +62,12 @@ pub fn levels(report: &Report) -> Markup {
     panel("Misses by class", "", html! { (legend(CLASSES)) (table(&headings, rows)) })
 }
 
-fn costs<'a>(title: &str, emulation: &Emulation, rows: impl Iterator<Item = (Markup, &'a Cost)>) -> Markup {
+fn costs<'a>(title: &str, emulation: &Emulation, rows: impl Iterator<Item = (Html, &'a Cost)>) -> Html {
     let (rows, levels): (Vec<_>, _) = (rows.take(MOST_ROWS).collect(), &emulation.cost.levels);
     let most = rows.iter().map(|(_, cost)| first_misses(cost)).max().unwrap_or(0);
-    let cells = |(name, cost): (Markup, &Cost)| {
-        let start = [Cell::markup(name), Cell::figure(Some(stall_share(emulation, cost)), percent)];
-        let misses = cost.levels.iter().flat_map(|level| [figure(level.misses), Cell::markup(classes(level, most))]);
+    let cells = |(name, cost): (Html, &Cost)| {
+        let start = [Cell::html(name), Cell::figure(Some(stall_share(emulation, cost)), percent)];
+        let misses = cost.levels.iter().flat_map(|level| [figure(level.misses), Cell::html(classes(level, most))]);
         Vec::from_iter(start.into_iter().chain(misses))
     };
     let headings =
@@ -75,11 +75,11 @@ fn costs<'a>(title: &str, emulation: &Emulation, rows: impl Iterator<Item = (Mar
     panel(title, "", html! { (legend(CLASSES)) div.by-level { (table(&headings, rows.into_iter().map(cells))) } })
 }
 
-fn by_code(code: &Code) -> (Markup, &Cost) {
+fn by_code(code: &Code) -> (Html, &Cost) {
     (located(&code.place), &code.cost)
 }
 
-pub fn tab(emulation: &Emulation) -> Markup {
+pub fn tab(emulation: &Emulation) -> Html {
     let objects = emulation.objects.iter().map(|object| {
         let fields =
             object.fields.iter().take(MOST_FIELDS).map(|field| format!("{} {}", field.field, count(field.misses)));
@@ -96,7 +96,7 @@ pub fn tab(emulation: &Emulation) -> Markup {
 }
 
 /// The costliest lines in their files, and then as a table, which needs no source.
-pub fn annotated(emulation: &Emulation, sources: &Sources<'_>) -> Markup {
+pub fn annotated(emulation: &Emulation, sources: &Sources<'_>) -> Html {
     const HINT: &str = "The margin has each line's share of the stalls, and the bar its first-level misses by class.";
     let is_notable = |code: &&Code| stall_share(emulation, &code.cost) >= LEAST_SHARE;
     // A line that was inlined in several places is listed once for each.

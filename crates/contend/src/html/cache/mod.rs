@@ -6,7 +6,7 @@ mod pairs;
 use contend_analysis::cache::{Emulation, Finding, Interval, Report, bytes};
 use contend_page::chart::{Axis, Chart, Ink, Mark};
 use contend_page::{Page, clipped, panel};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::card::{accent, located, source};
 use super::{Sources, brief, hero, missing};
@@ -16,7 +16,7 @@ use crate::text::percent;
 
 const MOST_CARDS: usize = 8;
 
-fn card(number: usize, finding: &Finding, sources: &Sources<'_>) -> Markup {
+fn card(number: usize, finding: &Finding, sources: &Sources<'_>) -> Html {
     let levels = (1..).zip(&finding.misses).map(|(level, misses)| format!("{} in L{level}", count(*misses)));
     let sides = [
         Some(("misses in", &finding.place, &finding.data)),
@@ -44,7 +44,7 @@ fn card(number: usize, finding: &Finding, sources: &Sources<'_>) -> Markup {
     } }
 }
 
-fn over_time(Emulation { timeline, cost, .. }: &Emulation) -> Markup {
+fn over_time(Emulation { timeline, cost, .. }: &Emulation) -> Html {
     let x = Axis::linear("emulated cycles", 0.0..timeline.last().map_or(1.0, |last| last.end_cycles as f64), brief);
     let points = |value: &dyn Fn(&Interval) -> Option<f64>| {
         let starts = [0].into_iter().chain(timeline.iter().map(|interval| interval.end_cycles));

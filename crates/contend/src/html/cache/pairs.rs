@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use contend_analysis::cache::{Emulation, Party};
 use contend_page::table::{Cell, matrix, table};
 use contend_page::{clipped, panel};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::misses::figure;
 use crate::commands::cache::tables::count;
@@ -17,7 +17,7 @@ const MOST_HANDOFFS: usize = 100;
 const OTHERS: &str = "all others";
 
 /// Amounts by row and column, the heaviest first.
-fn heat_map<'a>(corner: &str, amounts: impl Iterator<Item = ([&'a str; 2], u64)> + Clone) -> Markup {
+fn heat_map<'a>(corner: &str, amounts: impl Iterator<Item = ([&'a str; 2], u64)> + Clone) -> Html {
     let heaviest = |side: usize| {
         let mut totals = BTreeMap::<&str, f64>::new();
         amounts.clone().for_each(|(names, amount)| *totals.entry(names[side]).or_default() += amount as f64);
@@ -41,12 +41,12 @@ fn heat_map<'a>(corner: &str, amounts: impl Iterator<Item = ([&'a str; 2], u64)>
 
 fn party(party: &Party) -> Cell {
     let offset = party.offset.map_or(String::new(), |offset| format!(", byte {offset}"));
-    Cell::markup(
+    Cell::html(
         html! { (located(&party.place)) div { code { (clipped(party.field.as_ref().unwrap_or(&party.object))) } span.muted { (offset) } } },
     )
 }
 
-pub fn sharing(Emulation { handoffs, thread_handoffs, .. }: &Emulation) -> Markup {
+pub fn sharing(Emulation { handoffs, thread_handoffs, .. }: &Emulation) -> Html {
     let rows = handoffs
         .iter()
         .take(MOST_HANDOFFS)
@@ -66,7 +66,7 @@ fn named(function: &Option<String>) -> &str {
     function.as_deref().unwrap_or("unknown code")
 }
 
-pub fn evictions(Emulation { evictions, cost, .. }: &Emulation) -> Markup {
+pub fn evictions(Emulation { evictions, cost, .. }: &Emulation) -> Html {
     const HINT: &str = "Lines that the column's function had fetched, and that a miss of the row's pushed out.";
     html! {
         @if evictions.is_empty() { (panel("Evictions", "", html! { p { "No line was pushed out of a shared level." } })) }
