@@ -72,7 +72,7 @@ impl std::fmt::Display for Place {
 /// A length of time, for people to read.
 pub fn duration(nanoseconds: f64) -> String {
     match nanoseconds {
-        ..1e3 => format!("{nanoseconds:.0} ns"),
+        ..1e3 => format!("{} ns", nanoseconds.round() as i64),
         ..1e4 => format!("{:.1} us", nanoseconds / 1e3),
         ..1e6 => format!("{:.0} us", nanoseconds / 1e3),
         ..1e9 => format!("{:.1} ms", nanoseconds / 1e6),

@@ -15,10 +15,13 @@ use std::time::Duration;
 const TIME_LIMIT: Duration = Duration::from_secs(900);
 const MARKERS: &str = "crates/contend-marker/include";
 
-/// Cargo's target directory: tests and examples both run from `TARGET/PROFILE/KIND/`.
+/// Cargo's target directory, which it marks with a tag. Tests and examples run from somewhere inside it.
 fn target_directory() -> Result<PathBuf, Error> {
     let executable = std::env::current_exe().map_err(cannot("find the running executable"))?;
-    Ok(executable.ancestors().nth(3).map_or_else(std::env::temp_dir, Path::to_owned))
+    Ok(executable
+        .ancestors()
+        .find(|folder| folder.join("CACHEDIR.TAG").exists())
+        .map_or_else(std::env::temp_dir, Path::to_owned))
 }
 
 /// A directory under `TARGET/programs`, created if need be.

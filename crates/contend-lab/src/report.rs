@@ -41,6 +41,7 @@ pub struct Block {
     pub function: Option<String>,
     pub score: Option<f64>,
     pub sci: Option<f64>,
+    pub calls: Option<u64>,
 }
 
 impl Report {

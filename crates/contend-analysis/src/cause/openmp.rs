@@ -113,12 +113,12 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
                 + unhooked
                     * ratio(futexes().map(|look| look.time).sum(), thread.looks.iter().map(|look| look.time).sum())
         };
-        let in_regions = time(master, waiting.get(&master) + working.get(&master)) + asleep(master);
-        let idle = |tid: Tid| {
-            in_regions
-                - time(tid, working.get(&tid))
-                - if tid == master { 0.0 } else { thread(tid).map_or(0.0, |thread| thread.times.runnable) }
+        // A thread that has lost its CPU is taken to be in the middle of what it does when it has one.
+        let with_queueing = |tid: Tid, part: f64| {
+            time(tid, part) * thread(tid).map_or(1.0, |thread| 1.0 + ratio(thread.times.runnable, thread.times.running))
         };
+        let in_regions = with_queueing(master, waiting.get(&master) + working.get(&master)) + asleep(master);
+        let idle = |tid: Tid| in_regions - with_queueing(tid, working.get(&tid));
         let straggler = team.iter().map(|(tid, _)| (tid, -idle(tid))).collect::<Sums<_>>().top()?;
         let threads = team.len() as f64;
         let total: f64 = team.iter().map(|(tid, _)| idle(tid)).sum();
@@ -131,8 +131,11 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
                     .min(thread(tid).map_or(0.0, |thread| thread.times.blocked))
             })
             .sum();
-        let lost =
-            total - imbalance::delays(evidence, explained, &team).get(&straggler) * (threads - 1.0) - asleep_on_locks;
+        // Any of the others may be the last of a round, if it loses its CPU while it works.
+        let others = working.iter().filter(|(tid, _)| *tid != straggler);
+        let delayed = imbalance::delays(evidence, explained, &team).get(&straggler)
+            + others.map(|(tid, part)| with_queueing(tid, part) - time(tid, part)).sum::<f64>();
+        let lost = total - delayed * (threads - 1.0) - asleep_on_locks;
         if lost <= 0.0 || team.len() > tally.catalog.cpus() {
             return None;
         }

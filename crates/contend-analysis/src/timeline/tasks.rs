@@ -98,15 +98,16 @@ impl Tasks {
     /// For a process whose threads have all ended.
     pub fn end_process(&mut self, pid: Pid, present: &mut Present) {
         let mut slots: Vec<_> = self.by_key.remove(&pid).unwrap_or_default().into_values().collect();
-        slots.sort_unstable_by_key(|slot| self.at(*slot).id);
+        slots.sort_by_cached_key(|slot| self.at(*slot).id);
         slots.into_iter().for_each(|slot| self.end(slot, present));
     }
 
     fn make_room(&mut self, present: &mut Present) {
-        let is_idle = |slot: &&Slot| self.at(**slot).stay.is_none();
-        let mut idle: Vec<_> = self.by_id.values().filter(is_idle).copied().collect();
-        idle.sort_unstable_by_key(|slot| self.at(*slot).lane.since());
-        idle.into_iter().take(MOST_TASKS / 2).for_each(|slot| self.end(slot, present));
+        let quiet_since =
+            |slot: Slot| Some((self.slots[slot].as_ref().filter(|task| task.stay.is_none())?.lane.since(), slot));
+        let mut idle: Vec<_> = (0..self.slots.len()).filter_map(quiet_since).collect();
+        idle.sort_unstable();
+        idle.into_iter().take(MOST_TASKS / 2).for_each(|(_, slot)| self.end(slot, present));
     }
 }
 

@@ -34,6 +34,27 @@ fn threads_that_reach_a_barrier_together_lose_nothing() {
     assert_clean(&meet_at_a_barrier(10 * MS - 20));
 }
 
+/// Each thread has its CPU for 20 ms in 30, works for its given part of that, and spins for the rest.
+fn openmp_imbalances_beside_a_hog(works: [u64; 2]) -> usize {
+    let mut script = Script::on_cpus(2);
+    script.team(&[3 * SECOND; 2]);
+    for (_, round) in rounds(0..3 * SECOND, 30 * MS) {
+        for (tid, work) in (2..).zip(works) {
+            let (done, end) = (round.start + work, round.start + 20 * MS);
+            script.on_cpu(tid, tid - 2, round.start..end, true);
+            script.samples(tid, round.start..done, "row < region < GOMP_parallel", None, &[]);
+            script.samples(tid, done..end, "GOMP_barrier < GOMP_parallel", Some(Default::default()), &[]);
+        }
+    }
+    script.report().findings.iter().filter(|finding| finding.cause == Cause::Imbalance).count()
+}
+
+#[test]
+fn another_process_neither_hides_an_openmp_imbalance_nor_makes_one() {
+    assert_eq!(openmp_imbalances_beside_a_hog([3 * MS, 20 * MS]), 1);
+    assert_eq!(openmp_imbalances_beside_a_hog([14 * MS, 14 * MS]), 0);
+}
+
 /// In every round, thread 2 is done after 2 ms and waits on a semaphore that thread 3 posts after 10.
 fn meet_on_a_semaphore(jobs: [&str; 2]) -> Report {
     let mut script = Script::on_cpus(2);

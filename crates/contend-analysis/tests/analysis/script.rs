@@ -63,9 +63,13 @@ impl Script {
         let id = LocationId(self.locations.len() as u32);
         let offset = u64::from(id.0) * FUNCTION_BYTES;
         let frame = SourceFrame { function: Some(function.into()), file: Some("app.c".into()), line: Some(7) };
+        let module = ModuleId(function.starts_with("GOMP_").into());
+        if module.0 > 0 {
+            self.define(Definition::Module { id: module, path: "/lib/libgomp.so.1".into(), is_program: false });
+        }
         let ranges = std::iter::once(offset..offset + FUNCTION_BYTES).collect();
         self.definitions.extend([
-            Definition::Location(id, Location { module: Some(ModuleId(0)), offset, function_offset: Some(offset) }),
+            Definition::Location(id, Location { module: Some(module), offset, function_offset: Some(offset) }),
             Definition::Symbol(id, vec![frame]),
             Definition::Block(BlockId(id.0), Block { kind: BlockKind::Function, location: id, ranges }),
         ]);

@@ -2,6 +2,9 @@
 
 use contend_lab::{Expectation, Report};
 
+/// Otherwise the highest SCI is nearly always that of the joins in `main`, which nobody would take for an answer.
+const FEWEST_CALLS: u64 = 10;
+
 /// What one method said of one run.
 #[derive(Clone, Copy)]
 pub struct Call {
@@ -23,7 +26,8 @@ impl Call {
         };
         let nothing = call(None, None, None);
         let finding = report.findings.first();
-        let block = report.blocks.iter().max_by(|a, b| a.sci.unwrap_or(0.0).total_cmp(&b.sci.unwrap_or(0.0)));
+        let repeated = report.blocks.iter().filter(|block| block.calls.is_none_or(|calls| calls >= FEWEST_CALLS));
+        let block = repeated.max_by(|a, b| a.sci.unwrap_or(0.0).total_cmp(&b.sci.unwrap_or(0.0)));
         [
             finding.map_or(nothing, |top| call(top.score.or(Some(0.0)), top.function.as_deref(), Some(&top.cause))),
             block.map_or(nothing, |top| call(top.sci, top.function.as_deref(), None)),

@@ -3,15 +3,13 @@
 //! The events belong to the program's threads and are inherited, so nothing else on the machine is recorded. Each topic
 //! has rings of its own, so that a flood of one loses nothing of another, and can be closed alone.
 
+mod anchors;
 mod decoder;
 mod fault_count;
 mod format;
 mod hooks;
 mod ration;
 mod source;
-
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 
 use contend_trace::Nanos;
 use contend_trace::kernel::Topic;
@@ -56,6 +54,8 @@ pub enum Options {
 pub(crate) struct Tracepoints {
     extent: Options,
     sources: Vec<Source>,
+    /// Dropped after the sources.
+    anchors: anchors::Anchors,
     fault_count: Option<FaultCount>,
     batch: Batch,
     names: decoder::Names,
@@ -88,6 +88,7 @@ impl Tracepoints {
                     .checked_sub(hooks.len() * level.cpus)
                     .ok_or("with so many CPUs or threads, that is too dear. Ask for it with --kernel all.")?;
                 let pages = if extent == Options::All { pages * ROOM_FOR_ALL } else { pages };
+                level.anchors.add(topic, &hooks);
                 Source::open(topic, weight, &hooks, scope, pages).map_err(|error| match error.kind() {
                     std::io::ErrorKind::PermissionDenied => NO_PRIVILEGE.to_owned(),
                     _ => Refusal(error).reason(),
@@ -132,27 +133,11 @@ impl Tracepoints {
         let claim = |(source, round): (&Source, &Round)| (source.ration.need(*round, rate), source.weight);
         let claims: Vec<_> = self.sources.iter().zip(&rounds).map(claim).collect();
         let mut accounts = rounds.into_iter().zip(ration::share_out(rate * elapsed, &claims));
-        let closed = self.sources.extract_if(.., |source| {
+        self.sources.retain_mut(|source| {
             let verdict = accounts.next().map(|(round, income)| source.ration.settle(round, income, rate));
             source.switch(verdict == Some(Verdict::On), scene);
-            verdict == Some(Verdict::Closed)
+            verdict != Some(Verdict::Closed)
         });
-        let last_events: Vec<_> = closed.flat_map(Source::retire).collect();
-        if !last_events.is_empty() {
-            _ = std::thread::Builder::new().spawn(move || drop(last_events));
-        }
-    }
-}
-
-impl Drop for Tracepoints {
-    /// The kernel takes tens of milliseconds to retire each tracepoint, and makes whoever opens one meanwhile wait. So
-    /// the last events go to a process that holds them for a second: neither this run nor the next is delayed.
-    fn drop(&mut self) {
-        let last_events: Vec<_> = self.sources.drain(..).flat_map(Source::retire).collect();
-        if !last_events.is_empty() {
-            let mut keeper = Command::new("/bin/sleep");
-            keeper.arg("1").env_clear().current_dir("/").process_group(0);
-            _ = keeper.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        }
+        self.anchors.tend(scene.now, copies > 0.0, |topic| self.sources.iter().any(|source| source.topic == topic));
     }
 }

@@ -1,7 +1,6 @@
 //! One topic's events, rings and cost.
 
 use std::io;
-use std::os::fd::OwnedFd;
 
 use contend_trace::kernel::{self, Topic};
 use contend_trace::sampling::Observation;
@@ -154,14 +153,5 @@ impl Source {
             self.decoder.lose_track();
         }
         self.announce(if on { scene.clock.now() } else { before }, on, &mut scene.sink);
-    }
-
-    /// Switches the events off, and gives one descriptor for each tracepoint, which outlives an exec.
-    pub fn retire(self) -> Vec<OwnedFd> {
-        (0..self.kinds).for_each(|index| self.channel.switch(index, false));
-        let firsts = (0..self.kinds)
-            .filter(|_| self.topic != Topic::Faults)
-            .filter_map(|index| self.channel.events(index).next());
-        firsts.filter_map(|event| rustix::io::dup(&event.0).ok()).collect()
     }
 }

@@ -14,6 +14,7 @@ use crate::terminal::paragraph;
 use crate::text::printable;
 
 pub const HEADING: &str = "#    seconds cpu  thread  task  event";
+const USUAL_LENGTH: usize = 128;
 
 #[derive(Serialize)]
 pub struct Line<'a> {
@@ -57,8 +58,9 @@ impl<'a> Line<'a> {
     pub fn print(&self, output: &mut dyn Write, wraps: bool, stacks: bool) -> io::Result<()> {
         let (seconds, nanoseconds) = (self.time_ns / 1_000_000_000, self.time_ns % 1_000_000_000);
         let [cpu, tid, task] = [or_dash(&self.cpu), or_dash(&self.tid), or_dash(&self.task)];
-        let lead = format!("{seconds:2}.{nanoseconds:09} {cpu:>3} {tid:>7} {task:>5}  ");
-        let mut text = self.kind.to_string();
+        let [mut lead, mut text] = [(); 2].map(|()| String::with_capacity(USUAL_LENGTH));
+        _ = write!(lead, "{seconds:2}.{nanoseconds:09} {cpu:>3} {tid:>7} {task:>5}  ");
+        text.push_str(&self.kind);
         self.name.iter().for_each(|name| _ = write!(text, " {name}"));
         self.duration_ns.iter().for_each(|length| _ = write!(text, " ({})", duration(*length as f64)));
         self.fields.0.iter().for_each(|(name, value)| _ = write!(text, " {name}={value}"));
