@@ -18,6 +18,7 @@ const REACH: usize = 2048 * MIB;
 static IS_SETTLED: AtomicBool = AtomicBool::new(false);
 static HAS_OWN: AtomicBool = AtomicBool::new(false);
 static SEGMENT: AtomicUsize = AtomicUsize::new(0);
+static SEGMENT_END: AtomicUsize = AtomicUsize::new(0);
 /// The address space that the agent has taken, segment included.
 pub static BYTES_MAPPED: AtomicUsize = AtomicUsize::new(0);
 pub static LIMIT_RAISED_BY: AtomicUsize = AtomicUsize::new(0);
@@ -31,6 +32,7 @@ unsafe extern "C" {
 pub fn note_segment(base: usize, bytes: usize) {
     kernel::keep_out_of_core_dumps(base, bytes);
     SEGMENT.store(base, Relaxed);
+    SEGMENT_END.store(base + bytes, Relaxed);
     BYTES_MAPPED.fetch_add(bytes, Relaxed);
 }
 
@@ -117,7 +119,9 @@ fn claim(process: &Process, range: Range<usize>) {
         length = length.min(end - start);
         let count = process.zone_count.load(Relaxed) as usize;
         let Some([zone_start, zone_end]) = process.zones.get(count) else { return };
-        if kernel::reserve_code(start, length) {
+        if (SEGMENT.load(Relaxed)..SEGMENT_END.load(Relaxed)).contains(&start) {
+            start = SEGMENT_END.load(Relaxed).next_multiple_of(MIB);
+        } else if kernel::reserve_code(start, length) {
             kernel::keep_out_of_core_dumps(start, length);
             BYTES_MAPPED.fetch_add(length, Relaxed);
             zone_start.store(start as u64, Relaxed);
