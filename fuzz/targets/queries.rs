@@ -60,7 +60,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         _ => {
             let mut caches = contend_analysis::cache::Analysis::default();
-            all().for_each(|item| _ = if let Item::Definition(definition) = item { caches.define(definition) });
+            for item in all() {
+                if let Item::Definition(definition) = item {
+                    caches.define(definition);
+                }
+            }
             black_box(caches.report(damage));
         }
     }
