@@ -15,13 +15,11 @@ use std::time::Duration;
 const TIME_LIMIT: Duration = Duration::from_secs(900);
 const MARKERS: &str = "crates/contend-marker/include";
 
-/// Cargo's target directory, which it marks with a tag. Tests and examples run from somewhere inside it.
+/// Cargo's target directory. Tests and examples run from somewhere under one of its profiles, each of which has a lock.
 fn target_directory() -> Result<PathBuf, Error> {
     let executable = std::env::current_exe().map_err(cannot("find the running executable"))?;
-    Ok(executable
-        .ancestors()
-        .find(|folder| folder.join("CACHEDIR.TAG").exists())
-        .map_or_else(std::env::temp_dir, Path::to_owned))
+    let profile = executable.ancestors().find(|folder| folder.join(".cargo-lock").exists());
+    Ok(profile.and_then(Path::parent).map_or_else(std::env::temp_dir, Path::to_owned))
 }
 
 /// A directory under `TARGET/programs`, created if need be.

@@ -33,6 +33,7 @@ impl fmt::Display for Ending {
     }
 }
 
+#[derive(Debug)]
 pub(crate) struct Execution {
     command: String,
     pub ending: Ending,

@@ -6,6 +6,7 @@ use crate::program::Program;
 use crate::report::{Report, contend_run};
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 const TIME_LIMIT: Duration = Duration::from_secs(40);
@@ -22,24 +23,30 @@ pub enum Observation {
 #[derive(Clone, Debug)]
 pub struct Hazard {
     pub program: Program,
+    /// The first bare run, with which all others are compared.
+    bare: Arc<OnceLock<Execution>>,
 }
 
 impl Hazard {
+    pub fn new(program: Program) -> Self {
+        Self { program, bare: Arc::default() }
+    }
+
     /// Everything in `programs/hazards`.
     pub fn all() -> Result<Vec<Self>, Error> {
-        Ok(Program::all_in("hazards")?.into_iter().map(|program| Self { program }).collect())
+        Ok(Program::all_in("hazards")?.into_iter().map(Self::new).collect())
     }
 
     /// Checks the oracle itself: two bare runs end as the header says, with the same output.
     pub fn check_bare(&self) -> Result<(), Error> {
-        let (first, second) = (self.run_bare()?, self.run_bare()?);
+        let (first, second) = (self.bare()?, self.run_bare()?);
         require_equal("standard output", &first.stdout, &second.stdout)?;
         require_equal("standard error", &first.stderr, &second.stderr)
     }
 
     /// Checks that the program behaves as it does bare, and that its recording opens.
     pub fn check_observed(&self, contend: &Path, observation: Observation) -> Result<(), Error> {
-        let bare = self.run_bare()?;
+        let bare = self.bare()?;
         let scratch = scratch_directory()?;
         let trace = scratch.path().join("run.trace");
         let observed = self.run(&match observation {
@@ -52,9 +59,16 @@ impl Hazard {
         }
         require_equal("standard output", &bare.stdout, &observed.stdout)?;
         if !observed.stderr.starts_with(&bare.stderr) {
-            return Err(Error::Harmed { what: "standard error", bare: bare.stderr, observed: observed.stderr });
+            return Err(Error::Harmed { what: "standard error", bare: bare.stderr.clone(), observed: observed.stderr });
         }
         Report::of_recording(contend, &trace).map(drop)
+    }
+
+    fn bare(&self) -> Result<&Execution, Error> {
+        match self.bare.get() {
+            Some(bare) => Ok(bare),
+            None => self.run_bare().map(|bare| self.bare.get_or_init(|| bare)),
+        }
     }
 
     fn run_bare(&self) -> Result<Execution, Error> {

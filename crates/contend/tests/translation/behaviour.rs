@@ -28,7 +28,7 @@ pub fn all() -> Vec<Trial> {
     for program in programs.into_iter().filter(|program| !DRIVEN.iter().any(|name| program.name.starts_with(name))) {
         let contend = Path::new(env!("CARGO_BIN_EXE_contend"));
         all.push(Trial::test(program.name.clone(), move || {
-            Ok(Hazard { program }.check_observed(contend, Observation::Caches)?)
+            Ok(Hazard::new(program).check_observed(contend, Observation::Caches)?)
         }));
     }
     all
