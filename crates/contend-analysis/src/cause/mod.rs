@@ -33,6 +33,9 @@ use crate::tally::identity::kernel_id;
 use crate::tally::samples::Sample;
 use crate::{Cause, Culprit, Detail, Place, StarvedTasks};
 
+/// Threads whose mixes of functions overlap this much have one job.
+const SAME_JOB: f64 = 0.5;
+
 pub struct Evidence<'a> {
     pub tally: &'a Tally,
     pub sites: Sites<'a>,
@@ -232,7 +235,7 @@ impl<'a> Evidence<'a> {
 
     /// Threads with different jobs cannot be expected to take equally long.
     fn is_their_job(&self, tids: impl IntoIterator<Item = Tid>, code: &Sums<Option<String>>) -> bool {
-        self.code_of(tids).overlap(code) >= 0.5
+        self.code_of(tids).overlap(code) >= SAME_JOB
     }
 
     /// The heaviest site in the heaviest function.

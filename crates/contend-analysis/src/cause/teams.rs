@@ -8,8 +8,9 @@ use contend_trace::{Nanos, StackId, Tid};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::imbalance::{ADVICE, stragglers};
-use super::{Evidence, Gain, Loss, Purpose};
+use super::{Evidence, Gain, Loss, Purpose, SAME_JOB};
 use crate::statistics::{Sums, ratio};
+use crate::tally::samples::Sample;
 use crate::tally::waits::Join;
 use crate::{Cause, duration};
 
@@ -30,6 +31,8 @@ struct Teams {
     longest: f64,
     /// What other losses took from its threads, on average. That is only an estimate, and so is their work without it.
     explained: f64,
+    /// When a joiner worked beside its team: from the key's time to the value.
+    alongside: BTreeMap<(Tid, Nanos), Nanos>,
 }
 
 /// Joins that are made by other means, as Rust's scoped threads are: the parent waits until its last child wakes it.
@@ -111,6 +114,7 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         teams.explained += longest
             * members.iter().map(|(tid, _)| ratio(explained.get(tid), evidence.lifetime(*tid)).min(1.0)).sum::<f64>()
             / members.len() as f64;
+        teams.alongside.extend(joiner.map(|last| ((first.joiner, last.life.start), first.start)));
         teams.sites.add(first.stack, gain + 1.0);
         teams.stragglers.add(straggler, gain);
         teams.early.extend(members.iter().map(|(tid, ran)| (*tid, longest - ran)));
@@ -132,10 +136,20 @@ fn kept_pace(evidence: &Evidence<'_>, early: &Sums<Tid>, late: &Sums<Tid>) -> bo
 
 fn loss(
     evidence: &Evidence<'_>,
-    Teams { sites, early, stragglers: late, gain, rounds, longest, explained }: Teams,
+    Teams { sites, early, stragglers: late, gain, rounds, longest, explained, alongside }: Teams,
 ) -> Option<Loss> {
     let waiters = early.iter().filter(|(_, time)| *time > 0.0).map(|(tid, _)| tid);
-    if gain <= 0.0 || !evidence.is_their_job(waiters, &evidence.code_of(late.iter().map(|(tid, _)| tid))) {
+    let job = evidence.code_of(late.iter().map(|(tid, _)| tid));
+    // What a joiner does between its teams may be most of its work, and says nothing of its part in them.
+    let is_alongside = |sample: &&Sample| {
+        let latest = alongside.range((sample.tid, Nanos::ZERO)..=(sample.tid, sample.time)).next_back();
+        latest.is_some_and(|(_, end)| sample.time < *end) && early.get(&sample.tid) > late.get(&sample.tid)
+    };
+    let joiners_part =
+        evidence.tally.samples.kept.iter().filter(is_alongside).map(|sample| (sample.stack, sample.weight));
+    if gain <= 0.0
+        || !(evidence.is_their_job(waiters, &job) || evidence.code_in(joiners_part).overlap(&job) >= SAME_JOB)
+    {
         return None;
     }
     let noise = if kept_pace(evidence, &early, &late) { SPEED_NOISE_AT_ONE_PACE } else { SPEED_NOISE };

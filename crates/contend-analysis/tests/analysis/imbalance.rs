@@ -3,7 +3,7 @@
 use contend_analysis::{Cause, Report};
 use contend_trace::Class;
 
-use crate::script::{MS, SECOND, Script, rounds};
+use crate::script::{MAIN, MS, SECOND, Script, rounds};
 use crate::verdict::{assert_clean, assert_names, assert_near, culprit, only};
 
 /// In each round of 10 ms, thread 3 works throughout and thread 2 for `short`.
@@ -97,4 +97,25 @@ fn a_join_is_named_with_the_stragglers_code() {
 #[test]
 fn threads_with_different_jobs_need_not_end_together() {
     assert_clean(&join_after([(200 * MS, "load_fonts"), (SECOND, "sum_rows")]));
+}
+
+/// In each round the main thread prepares alone, starts a helper, does a small `part`, and waits for the helper.
+fn join_a_helper(part: &str) -> Report {
+    let mut script = Script::on_cpus(2);
+    for (number, round) in rounds(0..SECOND, 50 * MS) {
+        let (helper, start) = (2 + number, round.start + 15 * MS);
+        script.on_cpu(MAIN, 0, round.start..start + 5 * MS, false);
+        script.samples(MAIN, round.start..start, "load_rows", None, &[]);
+        script.samples(MAIN, start..start + 5 * MS, part, None, &[]);
+        script.thread(helper, start..round.end - 2);
+        script.work(helper, 1, start..round.end - 2, "sort_rows");
+        script.wait(MAIN, start + 5 * MS..round.end - 1, Class::Join, helper.into(), "pthread_join < main");
+    }
+    script.report()
+}
+
+#[test]
+fn a_joiner_is_judged_by_what_it_does_beside_its_team() {
+    assert_near(only(&join_a_helper("sort_rows"), Cause::Imbalance, "main").speedup, 50.0 / 35.0, 0.02);
+    assert_clean(&join_a_helper("load_fonts"));
 }
