@@ -269,6 +269,10 @@ fn busy_peers(evidence: &Evidence<'_>) -> Option<Loss> {
         .filter(|((tid, _), _)| by_thread.get(tid) == 0.0)
         .collect();
     let is_behind_traffic = rivals.total() > 0.1 * by_thread.total();
+    // A peer that waits for a CPU is not busy with other work.
+    let stopped = if is_behind_traffic { 0.0 } else { tally.schedule.threads.get(&peer)?.times.runnable };
+    let kept = 1.0 - ratio(stopped, by_thread.total()).min(1.0);
+    let by_thread = by_thread.iter().map(|(tid, time)| (tid, time * kept)).collect();
     let advice = if is_behind_traffic {
         "give the small requests a connection of their own"
     } else {

@@ -11,6 +11,7 @@ use super::imbalance::{ADVICE, stragglers};
 use super::{Evidence, Gain, Loss, Purpose, SAME_JOB};
 use crate::statistics::{Sums, ratio};
 use crate::tally::samples::Sample;
+use crate::tally::schedule::Thread;
 use crate::tally::waits::Join;
 use crate::{Cause, duration};
 
@@ -48,9 +49,8 @@ fn implicit_joins(evidence: &Evidence<'_>) -> Vec<Join> {
         .for_each(|children| children.sort_by_key(|(tid, thread)| (std::cmp::Reverse(thread.life.end), *tid)));
     let mut joins = Vec::new();
     for edge in waits.edges.iter().filter(|edge| evidence.purposes[edge.tally as usize] == Purpose::Work) {
-        let is_last_act = |waker: &&crate::tally::schedule::Thread| {
-            waker.parent == Some(edge.waiter) && waker.life.end < edge.time + Nanos::millis(1)
-        };
+        let is_last_act =
+            |waker: &&Thread| waker.parent == Some(edge.waiter) && waker.life.end < edge.time + Nanos::millis(1);
         let (Some(_), Some(children)) = (threads.get(&edge.waker).filter(is_last_act), children.get_mut(&edge.waiter))
         else {
             continue;
@@ -76,16 +76,29 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         .filter_map(|join| Some((join, tally.schedule.threads.get(&join.joined)?)))
         .collect();
     joins.sort_by_key(|(join, _)| (join.joiner, join.end));
+    let joining: Sums<_> = joins.iter().map(|(join, _)| (join.joiner, (join.end - join.start).as_f64())).collect();
+    let times = |tid: Tid| tally.schedule.threads.get(&tid).map(|thread| thread.times).unwrap_or_default();
+    let queued_share = |joiner: Tid| ratio(times(joiner).runnable, evidence.lifetime(joiner));
+    // Of a joiner's time off its CPU, joins aside.
+    let asleep_share = |joiner: Tid| {
+        let asleep = (times(joiner).blocked - joining.get(&joiner)).max(0.0);
+        ratio(asleep, asleep + times(joiner).runnable)
+    };
     let mut by_site = BTreeMap::<_, Teams>::new();
     for team in joins
         .chunk_by(|(a, _), (b, next)| a.joiner == b.joiner && next.life.start <= a.end && b.start < a.end + IN_A_ROW)
     {
         let first = team[0].0;
-        // What a thread would have needed without its other losses, and without waiting for a CPU.
+        let queued_beside = |thread: &Thread| queued_share(first.joiner) * thread.lifetime();
+        let queued = team.iter().map(|(_, thread)| thread.times.runnable.max(queued_beside(thread)));
+        let most_queued = queued.fold(0.0, f64::max);
+        // What a thread would have needed without its other losses, and if nobody had waited for a CPU.
         let work =
             |tid: Tid, ran: f64| (tid, ran * (1.0 - ratio(explained.get(&tid), evidence.lifetime(tid)).min(1.0)));
-        let needed =
-            |thread: &crate::tally::schedule::Thread| thread.lifetime() - thread.times.runnable - thread.held.as_f64();
+        let needed = |thread: &Thread| {
+            let slept_for_others = thread.times.blocked.min(most_queued - thread.times.runnable);
+            thread.lifetime() - thread.times.runnable - thread.held.as_f64() - slept_for_others
+        };
         let mut members: Vec<_> = team.iter().map(|(join, thread)| work(join.joined, needed(thread))).collect();
         let own = || team.iter().filter(|(_, thread)| thread.parent == Some(first.joiner)).map(|(_, thread)| thread);
         let longest = members.iter().map(|member| member.1).fold(0.0, f64::max);
@@ -93,14 +106,11 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         let joiner = own()
             .max_by_key(|thread| thread.life.start)
             .filter(|last| first.had_run - last.parent_had_run > 0.05 * longest);
-        let runnable_share = tally
-            .schedule
-            .threads
-            .get(&first.joiner)
-            .map_or(0.0, |thread| ratio(thread.times.runnable, thread.times.runnable + thread.times.running));
-        members.extend(
-            joiner.map(|last| work(first.joiner, (first.start - last.life.start).as_f64() * (1.0 - runnable_share))),
-        );
+        members.extend(joiner.map(|last| {
+            let ran = first.had_run - last.parent_had_run;
+            let off_cpu = ((first.start - last.life.start).as_f64() - ran).max(0.0);
+            work(first.joiner, ran + off_cpu * asleep_share(first.joiner))
+        }));
         let Some(&(straggler, longest)) =
             members.iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| members.len() > 1)
         else {

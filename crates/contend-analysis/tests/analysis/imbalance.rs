@@ -119,3 +119,14 @@ fn a_joiner_is_judged_by_what_it_does_beside_its_team() {
     assert_near(only(&join_a_helper("sort_rows"), Cause::Imbalance, "main").speedup, 50.0 / 35.0, 0.02);
     assert_clean(&join_a_helper("load_fonts"));
 }
+
+#[test]
+fn waiting_for_a_thread_that_lost_its_cpu_is_no_longer_work() {
+    let mut script = Script::on_cpus(2);
+    script.team(&[SECOND; 2]);
+    for (_, round) in rounds(0..SECOND, 20 * MS) {
+        script.work_until_preempted(2, 0, round.start..round.start + 8 * MS, "sum_rows");
+        script.work(3, 1, round.start..round.start + 8 * MS, "sum_rows");
+    }
+    assert!(script.report().findings.iter().all(|finding| finding.cause != Cause::Imbalance));
+}
