@@ -132,15 +132,15 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
     by_site.into_values().filter_map(|teams| loss(evidence, teams)).collect()
 }
 
-/// Whether the main straggler passed through its heaviest block about as fast as those who were early.
-fn kept_pace(evidence: &Evidence<'_>, early: &Sums<Tid>, late: &Sums<Tid>) -> bool {
+/// How many times as long the main straggler took for a pass through its heaviest block as those who were early.
+fn slowness(evidence: &Evidence<'_>, early: &Sums<Tid>, late: &Sums<Tid>) -> Option<f64> {
     let (shared, straggler) = (&evidence.tally.windows.shared, late.top());
     let own = shared.iter().filter(|((tid, _), _)| Some(*tid) == straggler);
-    own.max_by(|a, b| a.1.time.total_cmp(&b.1.time).then(a.0.cmp(b.0))).is_some_and(|((_, stratum), own)| {
+    own.max_by(|a, b| a.1.time.total_cmp(&b.1.time).then(a.0.cmp(b.0))).and_then(|((_, stratum), own)| {
         let others =
             early.iter().filter(|(tid, _)| Some(*tid) != straggler).filter_map(|(tid, _)| shared.get(&(tid, *stratum)));
         let (time, passes) = others.fold((0.0, 0), |(time, passes), other| (time + other.time, passes + other.passes));
-        ratio(own.time, own.passes as f64) < 1.15 * ratio(time, passes as f64)
+        (passes > 0).then(|| ratio(ratio(own.time, own.passes as f64), ratio(time, passes as f64)))
     })
 }
 
@@ -162,7 +162,12 @@ fn loss(
     {
         return None;
     }
-    let noise = if kept_pace(evidence, &early, &late) { SPEED_NOISE_AT_ONE_PACE } else { SPEED_NOISE };
+    let noise = match slowness(evidence, &early, &late) {
+        Some(..1.15) => SPEED_NOISE_AT_ONE_PACE,
+        // A thread that was slower in the same code may have had a slower CPU, and no more work.
+        Some(slowness) if rounds == 1.0 => SPEED_NOISE.max(1.0 - 1.0 / slowness),
+        _ => SPEED_NOISE,
+    };
     let doubt = ratio(noise * longest / rounds.sqrt().min(2.0) + explained / 2.0, gain);
     let mut loss = Loss::new(
         Cause::Imbalance,
