@@ -148,6 +148,9 @@ fn loss(
     evidence: &Evidence<'_>,
     Teams { sites, early, stragglers: late, gain, rounds, longest, explained, alongside }: Teams,
 ) -> Option<Loss> {
+    if gain <= 0.0 {
+        return None;
+    }
     let waiters = early.iter().filter(|(_, time)| *time > 0.0).map(|(tid, _)| tid);
     let job = evidence.code_of(late.iter().map(|(tid, _)| tid));
     // What a joiner does between its teams may be most of its work, and says nothing of its part in them.
@@ -157,9 +160,7 @@ fn loss(
     };
     let joiners_part =
         evidence.tally.samples.kept.iter().filter(is_alongside).map(|sample| (sample.stack, sample.weight));
-    if gain <= 0.0
-        || !(evidence.is_their_job(waiters, &job) || evidence.code_in(joiners_part).overlap(&job) >= SAME_JOB)
-    {
+    if !(evidence.is_their_job(waiters, &job) || evidence.code_in(joiners_part).overlap(&job) >= SAME_JOB) {
         return None;
     }
     let noise = match slowness(evidence, &early, &late) {
