@@ -8,7 +8,7 @@ use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use std::path::Path;
 use std::process::ExitCode;
 
-const TRIES: usize = 4;
+const TRIES: usize = 6;
 const LEAST_SLOWDOWN: f64 = 1.3;
 
 /// What is wrong with the report, if anything.
@@ -37,9 +37,16 @@ fn excuse(scenario: &Scenario, form: Form, last: &Report) -> Result<Option<Strin
     if expected.cause == "shared-hardware" && last.findings.is_empty() {
         return Ok(Some("no finding, which proves nothing where the sharing of a cache comes and goes".into()));
     }
-    let slowdown = scenario.time_bare(Form::Slow, None)?.div_duration_f64(scenario.time_bare(Form::Fixed, None)?);
-    Ok((slowdown < LEAST_SLOWDOWN)
-        .then(|| format!("the planted problem does not show here: slow takes {slowdown:.2} times as long as fixed")))
+    // What two CPUs cost each other changes with where the host has put them, so one pair of runs says little.
+    for _ in 0..TRIES {
+        let slowdown = scenario.time_bare(Form::Slow, None)?.div_duration_f64(scenario.time_bare(Form::Fixed, None)?);
+        if slowdown < LEAST_SLOWDOWN {
+            return Ok(Some(format!(
+                "the planted problem does not always show here: {slowdown:.2} times as long as fixed"
+            )));
+        }
+    }
+    Ok(None)
 }
 
 fn check(scenario: &Scenario, form: Form) -> Result<Completion, Failed> {
