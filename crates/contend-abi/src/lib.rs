@@ -15,7 +15,7 @@ mod session;
 mod texts;
 
 pub use call_ring::{CALL_CELLS, CallCell, CallEvent, CallRing, MAX_FUNCTIONS};
-pub use mark::{Hook, Kind, MARK, MAX_INDEX, MarkWord};
+pub use mark::{Hook, Kind, MARK, MAX_INDEX, MarkWord, implicit_task};
 pub use plan::{COUNTERS, MAX_WINDOWS, Plan, Role, TickWord};
 pub use record::{Class, Record, SPAWN_SITE, STACK_WORDS};
 pub use ring::Ring;

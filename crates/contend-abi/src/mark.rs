@@ -70,6 +70,15 @@ numbered! {
     ToolEnd,
 }
 
+// A cell's word has five bits for the kind.
+const _: () = assert!((Kind::ToolEnd as u32) < 32);
+
+/// The id of a thread's share of an OpenMP region.
+pub const fn implicit_task(region: u64, tid: u64) -> u64 {
+    const IS_IMPLICIT: u64 = 1 << 62;
+    IS_IMPLICIT | ((region << 22 ^ tid) % IS_IMPLICIT)
+}
+
 /// The word of a marker's cell: its kind, how many pairs of values follow, and an index into the table of texts.
 #[derive(Clone, Copy)]
 pub struct MarkWord(pub u32);

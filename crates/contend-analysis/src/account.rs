@@ -6,15 +6,15 @@ use contend_trace::{Blockage, Class, FileKind, Tid};
 
 use crate::cause::{Evidence, Loss, Purpose};
 use crate::statistics::{Sums, ratio};
-use crate::tally::identity::kernel_id;
 use crate::tally::io::Medium;
 use crate::tally::schedule::Look;
+use crate::timeline::kernel_id;
 use crate::{Account, Blocked, Cause};
 
 pub fn accounts(evidence: &Evidence<'_>, losses: &[Loss]) -> Vec<Account> {
     let tally = evidence.tally;
     let [mut spinning, mut lock, mut imbalance, mut disk, mut network, mut paging] = <[Sums<Tid>; 6]>::default();
-    for ((key, waits), purpose) in tally.waits.tallies.iter().zip(&evidence.purposes) {
+    for (key, waits, purpose) in evidence.waits() {
         match purpose {
             _ if key.class == Class::SpinLock => {}
             Purpose::Lock | Purpose::Turn => lock.extend(waits.by_thread.iter()),

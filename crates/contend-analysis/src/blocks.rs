@@ -212,7 +212,7 @@ fn hooked_calls(evidence: &Evidence<'_>, findings: &[Finding]) -> Vec<Block> {
     }
     let (tally, mut by_stack) = (evidence.tally, FxHashMap::<StackId, Sum>::default());
     // A wait that did not have to wait takes next to no time, so all of it is excess.
-    let waits = tally.waits.tallies.iter().zip(&evidence.purposes).map(|((key, waits), purpose)| {
+    let waits = evidence.waits().map(|(key, waits, purpose)| {
         let is_loss = matches!(purpose, Purpose::Lock | Purpose::Turn) && key.class != Class::Join;
         (key.stack, waits.count, 0.0, &waits.by_thread, is_loss)
     });

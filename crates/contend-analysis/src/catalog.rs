@@ -51,7 +51,7 @@ impl Catalog {
             Definition::Machine(machine) => self.machine = machine,
             Definition::Module { id, path, .. } => {
                 let name = path.rsplit('/').next().unwrap_or_default().to_owned();
-                self.modules.insert(id, Module { is_runtime: contend_trace::is_runtime_library(&name), name });
+                self.modules.insert(id, Module { is_runtime: contend_trace::runtime::is_runtime_library(&name), name });
             }
             Definition::Location(id, location) => _ = self.locations.insert(id, location),
             Definition::Symbol(id, mut frames) => {
@@ -123,5 +123,26 @@ impl Catalog {
 
     pub fn cpus(&self) -> usize {
         self.machine.processors.len().max(1)
+    }
+
+    /// What a damaged or unfinished file lacks.
+    pub fn damage_lines(&self, damage: contend_trace::Damage) -> impl Iterator<Item = String> + use<> {
+        let is_cut_short = self.summary.is_none();
+        let end = "The end of the run, and source lines: the recording was cut short, by a killed recorder or a full disk. Record again.";
+        let lines = [
+            (is_cut_short, end.to_owned()),
+            (
+                damage.chunks > u64::from(is_cut_short),
+                format!("{} parts of the recording: the file is damaged there. Copy it again.", damage.chunks),
+            ),
+            (
+                damage.unknown_records > 0,
+                format!(
+                    "{} records of kinds that this version does not know. Install a newer Contend.",
+                    damage.unknown_records
+                ),
+            ),
+        ];
+        lines.into_iter().filter_map(|(applies, line)| applies.then_some(line))
     }
 }

@@ -67,8 +67,8 @@ fn share_out(evidence: &Evidence<'_>, removed: Sums<Tid>) -> Sums<Tid> {
 /// long as the run lasts. Its life shrinks with the victim's.
 fn background(evidence: &Evidence<'_>, loss: &Loss) -> Sums<Tid> {
     let tally = evidence.tally;
-    let tallies = tally.waits.tallies.iter().zip(&evidence.purposes).filter(|(_, purpose)| **purpose != Purpose::Lock);
-    let signals = tallies.flat_map(|((_, waits), _)| waits.by_thread.iter());
+    let tallies = evidence.waits().filter(|(.., purpose)| *purpose != Purpose::Lock);
+    let signals = tallies.flat_map(|(_, waits, _)| waits.by_thread.iter());
     let inputs = tally.io.tallies.values().filter(|io| io.medium.is_none()).flat_map(|io| io.by_thread.iter());
     let waited: Sums<_> = signals.chain(inputs).collect();
     let is_free = |tid: &Tid| waited.get(tid) < 0.1 * evidence.lifetime(*tid);

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use contend_trace::{LocationId, StackId};
+use contend_trace::runtime::is_openmp;
+use contend_trace::{BlockId, LocationId, StackId};
 use rustc_hash::FxHashMap;
 
 use crate::Place;
@@ -83,9 +84,34 @@ fn is_standard(function: &str) -> bool {
     // A trait of Rust's own, for a type that is built in or generic.
     let is_built_in =
         |(own, of): (&str, &str)| !own.contains("::") && STANDARD[..3].iter().any(|path| of.starts_with(path));
+    // A prefix of C functions says nothing of a crate or a namespace that begins the same way.
+    let is_prefix = |prefix: &&str| match *prefix {
+        "clone" => name.len() <= 6,
+        "__" => true,
+        _ => !(prefix.ends_with('_') && name.contains("::")),
+    };
     STANDARD_EXACTLY.contains(&name)
         || name.split_once(" as ").is_some_and(is_built_in)
-        || STANDARD.iter().any(|prefix| name.starts_with(prefix) && (*prefix != "clone" || name.len() <= 6))
+        || STANDARD.iter().any(|prefix| name.starts_with(prefix) && is_prefix(prefix))
+}
+
+/// A name without its generic arguments, which say nothing of what the function does.
+fn bare(name: &str) -> String {
+    let mut depth = 0u32;
+    let is_outside = |letter: &char| {
+        depth = match letter {
+            '<' => depth + 1,
+            '>' => depth.saturating_sub(1),
+            _ => depth,
+        };
+        depth == 0 && *letter != '>'
+    };
+    name.trim_start_matches('<').replace("::<", "<").chars().filter(is_outside).collect()
+}
+
+pub fn has_any<'a>(functions: impl IntoIterator<Item = &'a String>, parts: &[&str]) -> bool {
+    let has_part = |name: &String| parts.iter().any(|part| name.contains(part) && bare(name).contains(part));
+    functions.into_iter().any(has_part)
 }
 
 #[derive(Debug, Default)]
@@ -106,17 +132,15 @@ pub struct Site {
 impl Site {
     /// Whether a library function that the site calls, inlined or not, has one of these in its name.
     pub fn calls_any(&self, parts: &[&str]) -> bool {
-        self.callees.iter().chain(&self.inlined).any(|name| parts.iter().any(|part| name.contains(part)))
+        has_any(self.callees.iter().chain(&self.inlined), parts)
     }
 
     /// The same, for the user's function too, in any letter case. `part` is in lower case.
     pub fn is_named(&self, part: &str) -> bool {
         // A crate's or namespace's name says nothing of one function in it.
         let has_part = |name: &String| {
-            name.split('<')
-                .next()
-                .unwrap_or(name)
-                .rsplit("::")
+            let name = bare(name);
+            name.rsplit("::")
                 .take(name.matches("::").count().clamp(1, 2))
                 .any(|word| word.to_ascii_lowercase().contains(part))
         };
@@ -130,10 +154,6 @@ impl Site {
     pub fn is_within(&self, function: &str) -> bool {
         self.place.function.iter().chain(&self.callers).any(|name| name == function)
     }
-}
-
-pub fn is_openmp(library: &str) -> bool {
-    ["libgomp", "libomp", "libiomp"].iter().any(|prefix| library.starts_with(prefix))
 }
 
 pub struct Sites<'a> {
@@ -162,6 +182,14 @@ impl<'a> Sites<'a> {
             Some(format!("{}+{:#x}", module.name, location.function_offset.unwrap_or(location.offset)))
         };
         self.catalog.frames(id).last().and_then(|frame| frame.function.clone()).or_else(unnamed)
+    }
+
+    /// A span's name, or the function that the block is or lies in.
+    pub fn block(&self, id: BlockId) -> Option<String> {
+        match self.catalog.spans.get(&id) {
+            Some(label) => self.catalog.label_name(*label).map(String::from),
+            None => self.function(self.catalog.blocks.get(&id)?.location),
+        }
     }
 
     /// Which of a location's frames is the outermost of the user's own. Zero if it has no frames but is the user's.

@@ -1,11 +1,10 @@
 //! The recording's file. An earlier file of that name is kept as `.old`, and only once the program has really started.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{FlockOperation, flock};
 use tempfile::{NamedTempFile, TempPath};
 
 pub struct Output {
@@ -30,7 +29,7 @@ impl Output {
             Err(error) => return Err(error),
         }
         let (file, draft) = draft_beside(&path)?.into_parts();
-        _ = flock(&file, FlockOperation::NonBlockingLockExclusive);
+        _ = file.try_lock();
         Ok((Output { path, draft: Some(draft) }, file))
     }
 
@@ -69,6 +68,5 @@ pub fn save_beside(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> 
 }
 
 fn is_being_written(path: &Path) -> bool {
-    File::open(path)
-        .is_ok_and(|file| flock(file, FlockOperation::NonBlockingLockShared) == Err(rustix::io::Errno::WOULDBLOCK))
+    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

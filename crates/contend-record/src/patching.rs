@@ -87,9 +87,7 @@ fn write(image: &Image, mapping: &Mapping, mut writes: Vec<Write>, sink: &mut Si
     // A debugger's breakpoints, or a file that was replaced, would make the plan wrong.
     let is_as_in_file = |write: &Write| {
         let range = write.address..write.address + write.bytes.len() as u64;
-        let in_file =
-            mapping.binary().and_then(|binary| binary.bytes(mapping.in_file(range.start)..mapping.in_file(range.end)));
-        memory.read(range).as_deref() == in_file
+        mapping.file_bytes(&range) == memory.read(range).as_deref()
     };
     if !writes.iter().filter(|write| mapping.range.contains(&write.address)).all(is_as_in_file) {
         sink.missing(format!(

@@ -233,7 +233,8 @@ impl<'a> Recorder<'a> {
             self.last_flush = scene.now;
             scene.sink.flush();
         }
-        let worked = clock::own_cpu_time() - std::mem::replace(&mut self.own_time, clock::own_cpu_time());
+        let own_time = clock::own_cpu_time();
+        let worked = own_time - std::mem::replace(&mut self.own_time, own_time);
         if !scene.has_kernel_records {
             scene.budget.load = Load::guess(scene.busy_cpus, self.cpus);
         }
@@ -284,11 +285,8 @@ impl<'a> Recorder<'a> {
         self.agent
             .iter_mut()
             .for_each(|(_, agents, experimenter)| agents.tell_open_waits(&mut self.scene, &mut experimenter.feedback));
-        let Scene { sink, program, data, budget, now, .. } = &mut self.scene;
-        self.names.write_functions(&program.modules, sink, true);
-        self.names.write_lines(&program.modules, sink);
-        data.name(program, &mut self.names, sink);
-        sink.end_snapshot(Summary { wall: *now, predicted_overhead: budget.predicted_overhead(*now) });
+        let summary = conclude(&mut self.scene, &mut self.names);
+        self.scene.sink.end_snapshot(summary);
     }
 
     /// `release` lets go of any agent that is still waiting for the recorder.
@@ -301,7 +299,7 @@ impl<'a> Recorder<'a> {
         release();
         drop(self.tracepoints);
         self.kernel.into_iter().for_each(|kernel| kernel.finish(&mut self.scene));
-        let Scene { mut sink, mut program, mut data, budget, now, has_kernel_records, .. } = self.scene;
+        let Scene { ref mut sink, ref mut program, now, has_kernel_records, .. } = self.scene;
         let left: Vec<_> = program.pids().collect();
         if has_ended && has_kernel_records && left.iter().any(|pid| *pid != self.root) {
             sink.missing("The rest of the processes that outlived the program: the recording ends with it. Keep a daemon in the foreground.");
@@ -312,19 +310,25 @@ impl<'a> Recorder<'a> {
             );
         }
         left.into_iter().for_each(|pid| program.end(pid, now));
-        program.forget(Nanos(u64::MAX), &mut sink);
-        self.probes.finish(&mut sink);
+        program.forget(Nanos(u64::MAX), sink);
+        self.probes.finish(sink);
         if let Some((_, agents, _)) =
             self.agent.as_mut().filter(|(session, ..)| session.header().follows_tasks.load(Relaxed) != 0)
         {
-            agents.schedulers.finish(&program.modules, &mut self.names, &mut sink);
+            agents.schedulers.finish(&program.modules, &mut self.names, sink);
         }
-        self.names.write_functions(&program.modules, &mut sink, true);
-        self.names.write_lines(&program.modules, &mut sink);
-        self.names.write_sources(&program.modules, now, &mut sink);
-        data.name(&program, &mut self.names, &mut sink);
-        budget.account().for_each(|part| sink.define(part));
-        sink.define(Definition::Summary(Summary { wall: now, predicted_overhead: budget.predicted_overhead(now) }));
-        sink.finish()
+        let summary = conclude(&mut self.scene, &mut self.names);
+        self.scene.sink.define(Definition::Summary(summary));
+        self.scene.sink.finish()
     }
+}
+
+/// Writes the names and accounts with which a recording or a snapshot ends.
+fn conclude(Scene { sink, program, data, budget, now, .. }: &mut Scene, names: &mut Names) -> Summary {
+    names.write_functions(&program.modules, sink, true);
+    names.write_lines(&program.modules, sink);
+    names.write_sources(&program.modules, *now, sink);
+    data.name(program, names, sink);
+    budget.account().for_each(|part| sink.define(part));
+    Summary { wall: *now, predicted_overhead: budget.predicted_overhead(*now) }
 }

@@ -148,6 +148,9 @@ pub enum Blockage {
     Other,
 }
 
+/// When switch records stop, a thread that has not switched for this long is taken to stay as it is.
+pub const STEADY: Nanos = Nanos::millis(4);
+
 /// The family of a hooked call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Class {
@@ -164,6 +167,16 @@ pub enum Class {
     Write,
     Sync,
     Map,
+}
+
+impl Class {
+    pub fn is_lock(self) -> bool {
+        matches!(self, Class::Mutex | Class::ReadLock | Class::WriteLock | Class::SpinLock)
+    }
+
+    pub fn is_io(self) -> bool {
+        matches!(self, Class::Read | Class::Write | Class::Sync | Class::Map)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

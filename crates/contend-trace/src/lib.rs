@@ -13,7 +13,7 @@ pub mod kernel;
 mod marks;
 mod merge;
 mod reader;
-mod runtime;
+pub mod runtime;
 pub mod sampling;
 pub mod scope;
 pub mod source;
@@ -28,11 +28,10 @@ pub use definition::{
     Summary,
 };
 pub use event::{
-    Access, Blockage, Class, Event, Experiment, Sample, Soloist, Source, Spin, Strip, Usage, Wait, Wake, What,
+    Access, Blockage, Class, Event, Experiment, STEADY, Sample, Soloist, Source, Spin, Strip, Usage, Wait, Wake, What,
 };
 pub use marks::{ArgumentType, BLOCKING_POOL, Label, MAX_ARGUMENTS, Mark, RequestStep, Scheduler, TaskKey, TaskStep};
 pub use reader::{Damage, Item, ReadError, Reader};
-pub use runtime::is_runtime_library;
 pub use units::{
     BlockId, CacheLine, Cpu, FileId, LabelId, LocationId, ModuleId, Nanos, Pid, RuntimeAddr, StackId, Tid,
 };

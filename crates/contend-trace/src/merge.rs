@@ -64,8 +64,11 @@ fn weight(event: &Event) -> usize {
             }
             What::Usage(usage) => size_of_val(&**usage) + size_of_val(&usage.allowed_cpus[..]),
             What::Name(name) | What::Neighbour { name, .. } => name.len(),
-            What::Sampling(event) => size_of_val(&**event),
-            What::Counters(event) => size_of_val(&**event),
+            What::Sampling(event) => {
+                let crate::sampling::Event::Sample(chosen) = &**event;
+                size_of_val(chosen) + size_of_val(&chosen.registers[..]) + size_of_val(&chosen.sample.accesses[..])
+            }
+            What::Counters(event) => size_of_val(&**event) + size_of_val(&event.readings[..]),
             _ => 0,
         }
 }

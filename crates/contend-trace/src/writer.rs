@@ -38,8 +38,7 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn event(&mut self, event: &Event) {
-        let step = event.time.0.wrapping_sub(self.last_time.0) as i64;
-        varint::put(&mut self.times, (step << 1 ^ step >> 63) as u64);
+        varint::put(&mut self.times, varint::zigzag(event.time.0.wrapping_sub(self.last_time.0)));
         self.last_time = event.time;
         varint::put(&mut self.tids, event.tid.0.into());
         put_record(&mut self.bodies, &mut self.scratch, &event.what);

@@ -11,7 +11,6 @@ use contend_abi::Kind;
 use crate::{marks, process, thread};
 
 const IS_WAITING: u64 = 1 << 63;
-const IS_IMPLICIT: u64 = 1 << 62;
 const BEGIN: i32 = 1;
 
 type Lookup = extern "C" fn(*const c_char) -> Option<extern "C" fn(i32, usize) -> i32>;
@@ -91,7 +90,7 @@ extern "C" fn implicit_task(endpoint: i32, region: Option<&u64>, task: &mut u64,
     match region {
         _ if flags & INITIAL != 0 => {}
         Some(&construct) if endpoint == BEGIN => {
-            *task = IS_IMPLICIT | ((construct << 22 ^ tid()) % IS_IMPLICIT);
+            *task = contend_abi::implicit_task(construct, tid());
             note(Kind::ToolRun, *task, construct);
         }
         _ => note(Kind::ToolSuspend, *task, 0),

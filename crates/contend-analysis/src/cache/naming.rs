@@ -1,13 +1,14 @@
 //! Puts the emulator's objects, threads and places into the user's words.
 
 use contend_trace::cache::{Field, Object, ObjectId, ThreadId};
+use contend_trace::runtime::is_openmp;
 use contend_trace::{LocationId, Pid, Tid};
 use rustc_hash::FxHashMap;
 
 use super::{ObjectKind, Party};
 use crate::Place;
 use crate::catalog::Catalog;
-use crate::site::{Sites, is_openmp};
+use crate::site::Sites;
 
 #[derive(Default)]
 pub struct Known {

@@ -64,16 +64,8 @@ pub fn delays(evidence: &Evidence<'_>, explained: &Sums<Tid>, team: &Sums<Tid>) 
 
 fn barriers(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
     let mut meetings = BTreeMap::<_, Meeting>::new();
-    let serving = |purpose: Purpose| {
-        evidence
-            .tally
-            .waits
-            .tallies
-            .iter()
-            .zip(&evidence.purposes)
-            .filter(move |(_, own)| **own == purpose)
-            .map(|(waits, _)| waits)
-    };
+    let serving =
+        |purpose| evidence.waits().filter(move |(.., own)| *own == purpose).map(|(key, waits, _)| (key, waits));
     let mut long: Vec<_> = serving(Purpose::Work)
         .filter(|(key, waits)| key.class != Class::Join && waits.by_thread.total() > 0.05 * evidence.wall)
         .collect();
@@ -113,13 +105,7 @@ fn barriers(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         (meeting.address, meeting.samples) = (address, meeting.samples + 1.0);
         meeting.sites.add(sample.stack, sample.weight);
         meeting.early.add(sample.tid, sample.weight);
-        for other in evidence
-            .tally
-            .samples
-            .around(sample.time)
-            .iter()
-            .filter(|other| other.tid != sample.tid && other.spin.is_none())
-        {
+        for other in evidence.tally.samples.beside(sample).filter(|other| other.spin.is_none()) {
             meeting.stragglers.add(other.tid, sample.weight);
             meeting.meanwhile.add((other.tid, other.stack), 1.0);
         }

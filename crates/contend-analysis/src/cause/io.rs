@@ -129,36 +129,19 @@ fn contention(evidence: &Evidence<'_>, medium: Medium, mut compared: Vec<Compari
     let (main, rest) = compared.split_first()?;
     let (site, (_, other)) = (evidence.sites.of(main.kind.stack), main.io.behind.top()?);
     let is_same_file = other.file == main.kind.file;
+    let waits = |cause, advice| Loss::new(cause, site.clone(), by_thread(main), main.spread, advice);
     let mut loss = match medium {
-        Medium::AddressSpace => paging(evidence, site, by_thread(main), main.spread),
-        Medium::Disk if is_same_file => Loss::new(
-            Cause::Disk,
-            site,
-            by_thread(main),
-            main.spread,
-            "give each thread its own file, or use fewer and larger calls",
-        ),
-        Medium::Disk => Loss::new(
-            Cause::Disk,
-            site,
-            by_thread(main),
-            main.spread,
-            "throttle, cache or move the other I/O, or put the files on separate devices",
-        ),
-        Medium::Network if is_same_file => Loss::new(
-            Cause::Network,
-            site,
-            by_thread(main),
-            main.spread,
-            "give each thread its own socket, or send larger batches",
-        ),
-        Medium::Network => Loss::new(
-            Cause::Network,
-            site,
-            by_thread(main),
-            main.spread,
-            "pace the competing traffic, or send fewer and larger messages",
-        ),
+        Medium::AddressSpace => paging(evidence, site.clone(), by_thread(main), main.spread),
+        Medium::Disk if is_same_file => {
+            waits(Cause::Disk, "give each thread its own file, or use fewer and larger calls")
+        }
+        Medium::Disk => {
+            waits(Cause::Disk, "throttle, cache or move the other I/O, or put the files on separate devices")
+        }
+        Medium::Network if is_same_file => {
+            waits(Cause::Network, "give each thread its own socket, or send larger batches")
+        }
+        Medium::Network => waits(Cause::Network, "pace the competing traffic, or send fewer and larger messages"),
     };
     rest.iter()
         .filter(|comparison| comparison.spread.0 > 0.0 && comparison.share > LEAST_SHARE)

@@ -7,7 +7,7 @@ use contend_trace::{Pid, StackId, Tid};
 use super::lock_waits::{self, Lock};
 use super::{Evidence, Loss};
 use crate::illustration::Clues;
-use crate::site::Site;
+use crate::site::{Site, has_any};
 use crate::statistics::{Sums, ratio, sampling_spread};
 use crate::{Cause, Place, duration};
 
@@ -39,10 +39,9 @@ pub fn name_inside(function: &str) -> String {
 
 /// The lock's name and the usual remedy, if it is one that the user never wrote.
 pub fn library_lock(site: &Site) -> Option<(&'static str, &'static str)> {
-    let calls = |names: &[&str]| site.callees.iter().any(|callee| names.iter().any(|name| callee.contains(name)));
-    if calls(&STDIO) {
+    if has_any(&site.callees, &STDIO) {
         Some(("stdio's lock on a FILE", "give each thread its own stream or buffer, and write it out in large pieces"))
-    } else if calls(&ALLOCATOR) {
+    } else if has_any(&site.callees, &ALLOCATOR) {
         Some((
             "malloc's arena lock",
             "allocate less often, raise MALLOC_ARENA_MAX, or use an allocator with per-thread caches",

@@ -74,7 +74,7 @@ pub fn gather(evidence: &Evidence<'_>) -> Locks {
 }
 
 fn add_hooked(evidence: &Evidence<'_>, locks: &mut Locks) {
-    for ((key, waits), purpose) in evidence.tally.waits.tallies.iter().zip(&evidence.purposes) {
+    for (key, waits, purpose) in evidence.waits() {
         let (address, by_thread) = match purpose {
             Purpose::Lock | Purpose::Turn => (key.object, &waits.by_thread),
             Purpose::Work if waits.relocking.total() > 0.0 => (waits.mutex, &waits.relocking),
@@ -83,13 +83,13 @@ fn add_hooked(evidence: &Evidence<'_>, locks: &mut Locks) {
         let lock = locks.entry((key.pid, address)).or_default();
         by_thread.iter().for_each(|(tid, time)| lock.add((key.pid, address), key.stack, tid, time));
         lock.waits += waits.count;
-        if *purpose != Purpose::Work {
+        if purpose != Purpose::Work {
             lock.series.merge(&waits.series);
             lock.holders.extend(waits.ended_by.iter());
             lock.meanwhile.extend(waits.meanwhile.iter());
             lock.holder_preempted += waits.holder_preempted;
         }
-        lock.is_turn |= *purpose == Purpose::Turn;
+        lock.is_turn |= purpose == Purpose::Turn;
         lock.is_mutex |= key.class == Class::Mutex;
         lock.has_writers |= key.class == Class::WriteLock;
         lock.has_readers |= key.class == Class::ReadLock;
@@ -104,12 +104,8 @@ fn add_hooked(evidence: &Evidence<'_>, locks: &mut Locks) {
 
 /// What the other threads were running at the moment of a sample.
 fn others_at<'a>(evidence: &'a Evidence<'_>, sample: &'a Sample) -> impl Iterator<Item = ((Tid, StackId), f64)> {
-    let others = evidence
-        .tally
-        .samples
-        .around(sample.time)
-        .iter()
-        .filter(|other| other.tid != sample.tid && other.pid == sample.pid && evidence.spin(other).is_none());
+    let others =
+        evidence.tally.samples.beside(sample).filter(|other| other.pid == sample.pid && evidence.spin(other).is_none());
     others.map(|other| ((other.tid, other.stack), 1.0))
 }
 

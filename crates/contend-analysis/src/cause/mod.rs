@@ -28,9 +28,9 @@ use crate::illustration::Clues;
 use crate::site::{Site, Sites};
 use crate::solo_score::Solo;
 use crate::statistics::{Sums, ratio};
-use crate::tally::Tally;
-use crate::tally::identity::kernel_id;
 use crate::tally::samples::Sample;
+use crate::tally::{Tally, waits};
+use crate::timeline::kernel_id;
 use crate::{Cause, Culprit, Detail, Place, StarvedTasks};
 
 /// Threads whose mixes of functions overlap this much have one job.
@@ -193,6 +193,10 @@ impl<'a> Evidence<'a> {
             work,
             sites,
         }
+    }
+
+    pub fn waits(&self) -> impl Iterator<Item = (&'a waits::Key, &'a waits::Tally, Purpose)> + Clone {
+        self.tally.waits.tallies.iter().zip(&self.purposes).map(|((key, waits), purpose)| (key, waits, *purpose))
     }
 
     pub fn lifetime(&self, tid: Tid) -> f64 {

@@ -6,12 +6,13 @@
 
 use std::collections::BTreeMap;
 
+use contend_trace::runtime::is_openmp;
 use contend_trace::{Blockage, Spin, StackId, Tid};
 
 use super::imbalance::{self, ADVICE};
 use super::{Evidence, Gain, Loss};
 use crate::Cause;
-use crate::site::{Site, is_openmp};
+use crate::site::Site;
 use crate::statistics::{Sums, ratio};
 
 const LOCK_ENTRIES: [&str; 6] =
@@ -74,9 +75,9 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
                     working.add(sample.tid, sample.weight);
                     spinning.extend(evidence.spin(sample).map(|_| (sample.tid, sample.weight)));
                     let is_working = |other: &crate::tally::samples::Sample| {
-                        other.tid != sample.tid && matches!(doing(evidence, other.stack, other.spin), Doing::Working(_))
+                        matches!(doing(evidence, other.stack, other.spin), Doing::Working(_))
                     };
-                    let weight = if tally.samples.around(sample.time).iter().any(is_working) { 0.05 } else { 1.0 };
+                    let weight = if tally.samples.beside(sample).any(is_working) { 0.05 } else { 1.0 };
                     regions.add(tally.catalog.stack(sample.stack)[depth], weight);
                     while_others_wait.add((sample.tid, sample.stack), weight);
                 }

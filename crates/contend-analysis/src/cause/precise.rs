@@ -9,6 +9,7 @@ use contend_trace::Tid;
 use contend_trace::sampling::Level;
 
 use super::sharing::{self, Sighting};
+use super::slowdown::{NUMA_ADVICE, SHARED_CACHE, SHARED_CACHE_ADVICE};
 use super::{Evidence, Loss, lock};
 use crate::Cause;
 use crate::statistics::{Sums, ratio, sampling_spread};
@@ -19,8 +20,6 @@ const LEAST_SAMPLES: usize = 12;
 const STALLING: f64 = 0.75;
 /// Local against remote latency, where too few local accesses were sampled to tell.
 const TYPICAL_LOCAL: f64 = 0.6;
-const NUMA_ADVICE: &str =
-    "let each thread first touch the memory that it will use, and pin it; or interleave with numactl";
 
 pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
     add_sharing(evidence, losses);
@@ -117,8 +116,8 @@ fn explain(evidence: &Evidence<'_>, loss: &mut Loss, samples: &[&Precise]) {
     } else if ratio(weight(&far), weight(samples)) > 0.5 {
         if loss.cause != Cause::SharedHardware {
             loss.details.clear();
-            (loss.cause, loss.resource) = (Cause::SharedHardware, Some("the shared cache or memory bandwidth".into()));
-            loss.advice = "touch less memory: work in blocks that fit the cache, or use smaller types".into();
+            (loss.cause, loss.resource) = (Cause::SharedHardware, Some(SHARED_CACHE.into()));
+            loss.advice = SHARED_CACHE_ADVICE.into();
         }
         loss.detail("hardware", statement(&far, "the shared cache or this node's memory"));
     }

@@ -157,7 +157,6 @@ fn crowded(evidence: &Evidence<'_>) -> Option<Loss> {
             || unlike.iter().all(|(other, _)| evidence.work_of(*other).next().is_none())
             || unlike.len() + alike.len() < tally.catalog.cpus()
             || alike.len() >= tally.catalog.cpus()
-            || unlike.is_empty()
         {
             return None;
         }

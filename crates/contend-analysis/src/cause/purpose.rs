@@ -58,7 +58,7 @@ pub fn of(key: &Key, waits: &Tally, sites: &Sites<'_>) -> Purpose {
     match key.class {
         // A barrier's own lock is part of the barrier, and too brief to matter.
         Class::Futex if site.calls_any(&["sync::barrier"]) && site.calls_any(&LOCK_PATHS) => Purpose::Work,
-        Class::Mutex | Class::ReadLock | Class::WriteLock | Class::SpinLock => Purpose::Lock,
+        class if class.is_lock() => Purpose::Lock,
         Class::Barrier => Purpose::Barrier,
         Class::Futex if is_lock_futex(&site, waits.count >= 8 && waits.lock_like > 0.9 * total) => Purpose::Lock,
         Class::Futex | Class::Condition | Class::Semaphore => {

@@ -163,9 +163,11 @@ pub fn loss(evidence: &Evidence<'_>, sightings: &[Sighting<'_>], by_thread: Sums
     let mut users: Vec<_> = by_user.into_iter().collect();
     users.sort_by_key(|(_, uses)| std::cmp::Reverse(uses.iter().map(|known| known.stalls).sum::<u32>()));
     for (tid, mut uses) in users.into_iter().take(3) {
-        uses.sort_by_key(|known| std::cmp::Reverse((known.stalls, known.writes)));
+        let writes = uses.iter().any(|known| known.writes);
+        uses.retain(|known| known.writes == writes);
+        uses.sort_by_key(|known| std::cmp::Reverse(known.stalls));
         let place = evidence.sites.at(uses[0].location, uses[0].stack).place;
-        let verb = if uses.iter().any(|known| known.writes) { "writes" } else { "reads" };
+        let verb = if writes { "writes" } else { "reads" };
         let bytes = (
             uses.iter().map(|known| known.address % 64).min(),
             uses.iter().map(|known| known.address % 64 + u64::from(known.size.max(1)) - 1).max(),

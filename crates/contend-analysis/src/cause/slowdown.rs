@@ -19,6 +19,10 @@ use crate::tally::samples::Sample;
 /// What a page fault and a TLB shootdown cost at the least, for judging whether they can explain a loss.
 pub const FAULT_NS: f64 = 1000.0;
 const SHOOTDOWN_NS: f64 = 3000.0;
+pub const NUMA_ADVICE: &str =
+    "let each thread first touch the memory that it will use, and pin it; or interleave with numactl";
+pub const SHARED_CACHE: &str = "the shared cache or memory bandwidth";
+pub const SHARED_CACHE_ADVICE: &str = "touch less memory: work in blocks that fit the cache, or use smaller types";
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Clone)]
 enum Why {
@@ -279,11 +283,8 @@ fn hardware(evidence: &Evidence<'_>, mut loss: Loss, samples: &[&Sample]) -> Los
             own,
         ))
     };
-    let company = |sample: &'_ Sample| {
-        tally.samples.around(sample.time).iter().filter(|other| other.tid != sample.tid).collect::<Vec<_>>()
-    };
     let has_sibling = |sample: &Sample| {
-        company(sample).iter().any(|other| {
+        tally.samples.beside(sample).any(|other| {
             other.cpu != sample.cpu && processor(other).zip(processor(sample)).is_some_and(|(a, b)| a.core == b.core)
         })
     };
@@ -296,7 +297,7 @@ fn hardware(evidence: &Evidence<'_>, mut loss: Loss, samples: &[&Sample]) -> Los
         samples
             .iter()
             .take(2000)
-            .flat_map(|sample| company(sample))
+            .flat_map(|sample| tally.samples.beside(sample))
             .map(|other| ((other.tid, other.stack), other.weight)),
     );
     let (cause, resource, advice) = if let Some((pid, address, node, _)) =
@@ -309,11 +310,7 @@ fn hardware(evidence: &Evidence<'_>, mut loss: Loss, samples: &[&Sample]) -> Los
             .home(pid, address)
             .map_or_else(|| evidence.sites.describe(pid, address), |home| format!("memory {home}"));
         let resource = format!("{object}, on node {node}, used from node {}", nodes.join(", "));
-        (
-            Cause::Numa,
-            Some(resource),
-            "let each thread first touch the memory that it will use, and pin it; or interleave with numactl",
-        )
+        (Cause::Numa, Some(resource), NUMA_ADVICE)
     } else if share(&has_sibling) > 0.5 {
         (
             Cause::SharedHardware,
@@ -328,11 +325,7 @@ fn hardware(evidence: &Evidence<'_>, mut loss: Loss, samples: &[&Sample]) -> Los
                 100.0 * share(&roams)
             ),
         );
-        (
-            Cause::SharedHardware,
-            Some("the shared cache or memory bandwidth".into()),
-            "touch less memory: work in blocks that fit the cache, or use smaller types",
-        )
+        (Cause::SharedHardware, Some(SHARED_CACHE.into()), SHARED_CACHE_ADVICE)
     } else if samples.is_empty() {
         (Cause::Unknown, None, "allow perf_event_open, so that samples can show which memory it stalls on")
     } else {

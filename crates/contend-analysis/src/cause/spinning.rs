@@ -27,14 +27,9 @@ pub fn losses(evidence: &Evidence<'_>, earlier: &[Loss]) -> Vec<Loss> {
     });
     let describe = |samples: Vec<&Sample>| {
         let by_thread: Sums<_> = samples.iter().map(|sample| (sample.tid, sample.weight)).collect();
-        let others = samples.iter().flat_map(|sample| {
-            evidence
-                .tally
-                .samples
-                .around(sample.time)
-                .iter()
-                .filter(|other| other.tid != sample.tid && other.spin.is_none())
-        });
+        let others = samples
+            .iter()
+            .flat_map(|sample| evidence.tally.samples.beside(sample).filter(|other| other.spin.is_none()));
         let working: Sums<_> = others.map(|other| ((other.tid, other.stack), 1.0)).collect();
         let least = 0.25 * by_thread.total() / by_thread.len() as f64;
         let by_equals: f64 =

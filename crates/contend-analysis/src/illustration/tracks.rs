@@ -145,8 +145,7 @@ impl Tracks {
         };
         let runs = sketch.runs.iter().filter(is_put).count();
         let is_put = |call: &&super::Call| {
-            let function = || evidence.sites.function(catalog.blocks.get(&call.block)?.location);
-            let name = catalog.spans.get(&call.block).map(|id| label(Some(*id)).into()).or_else(function);
+            let name = evidence.sites.block(call.block);
             let owner = call.task.map_or(LaneId::Thread(call.tid), LaneId::Task);
             put(2, owner, &call.span, &[texts.of(name.as_deref().unwrap_or("unknown code")), call.depth as i64])
         };

@@ -63,9 +63,9 @@ fn resource(evidence: &Evidence<'_>, key: &Key, purpose: Option<Purpose>) -> Str
 /// One for each of the sketch's kinds.
 pub fn reasons(evidence: &Evidence<'_>, sketch: &Sketch) -> Vec<Reason> {
     let mut purposes = FxHashMap::default();
-    for ((key, _), purpose) in evidence.tally.waits.tallies.iter().zip(&evidence.purposes) {
-        purposes.insert(*key, *purpose);
-        purposes.entry(Key { object: 0, ..*key }).or_insert(*purpose);
+    for (key, _, purpose) in evidence.waits() {
+        purposes.insert(*key, purpose);
+        purposes.entry(Key { object: 0, ..*key }).or_insert(purpose);
     }
     let reason = |key: &Key| {
         let purpose = purposes.get(key).copied();

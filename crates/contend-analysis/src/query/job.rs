@@ -12,9 +12,6 @@ use crate::site::Sites;
 use crate::statistics::{Sums, ratio};
 use crate::{Account, Block, Detail, Finding, Recording, Report};
 
-/// The libraries in which a rank waits for the others, mostly by spinning.
-const MESSAGE_PASSING: [&str; 8] =
-    ["libmpi", "libopen-pal", "libopen-rte", "libpmix", "mca_", "libucp", "libuct", "libfabric"];
 const MOST_FUNCTIONS: usize = 20;
 
 /// One recording's samples, by stack.
@@ -84,7 +81,7 @@ impl Member {
         let (sites, mut time, mut count, mut mpi) = (Sites::new(catalog), Sums::default(), Sums::default(), 0.0);
         for (stack, sampled) in profile.time.iter() {
             let mut modules = catalog.stack(stack).iter().filter_map(|location| catalog.module_of(*location));
-            if modules.any(|module| MESSAGE_PASSING.iter().any(|prefix| module.name.starts_with(prefix))) {
+            if modules.any(|module| contend_trace::runtime::is_message_passing(&module.name)) {
                 mpi += sampled * scale;
             } else if let Some(function) = &sites.of(stack).place.function {
                 time.add(function.clone(), sampled * scale);

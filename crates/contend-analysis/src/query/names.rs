@@ -28,9 +28,8 @@ pub struct Names<'a> {
 impl<'a> Names<'a> {
     pub fn new(catalog: &'a Catalog) -> Names<'a> {
         let sites = Sites::new(catalog);
-        let functions = catalog.blocks.iter().filter_map(|(id, block)| Some((*id, sites.function(block.location)?)));
-        let spans = catalog.spans.iter().filter_map(|(id, label)| Some((*id, catalog.label_name(*label)?.into())));
-        let blocks = functions.chain(spans).collect();
+        let ids = catalog.blocks.keys().chain(catalog.spans.keys());
+        let blocks = ids.filter_map(|id| Some((*id, sites.block(*id)?))).collect();
         let samplers = catalog.sampling.iter().filter_map(|fact| match fact {
             sampling::Fact::Sampler(id, sampler) => Some((*id, sampler.event.as_str())),
             _ => None,

@@ -276,23 +276,9 @@ impl<'a> Query<'a> {
 
     /// What the items so far lack.
     pub fn missing(&self, damage: Damage) -> Vec<String> {
-        let is_cut_short = self.names.catalog.summary.is_none();
-        let lines = [
-            (is_cut_short, "The end of the run, and some names: the recording was cut short. Record again.".to_owned()),
-            (
-                damage.chunks > u64::from(is_cut_short),
-                format!("{} parts of the recording: the file is damaged there. Copy it again.", damage.chunks),
-            ),
-            (
-                damage.unknown_records > 0,
-                format!(
-                    "{} records of kinds that this version does not know. Install a newer Contend.",
-                    damage.unknown_records
-                ),
-            ),
-            (self.lost > 0, format!("{} events: they were lost while recording. See contend report.", self.lost)),
-        ];
-        lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
+        let lost = (self.lost > 0)
+            .then(|| format!("{} events: they were lost while recording. See contend report.", self.lost));
+        self.names.catalog.damage_lines(damage).chain(lost).collect()
     }
 
     #[inline]

@@ -33,7 +33,7 @@ pub struct Call {
     pub start: Nanos,
     /// Known once it has returned, which not all do.
     pub length: Option<Nanos>,
-    /// As the report counts it: without the time that its task was on no thread, and the predicted cost of observing.
+    /// As the report counts it: without the time that its task was on no thread, and the cost of observing.
     pub net: Option<Nanos>,
     /// The part of `length` in which its thread or task ran, unless some of that time is in an unknown state.
     pub running: Option<Nanos>,
@@ -71,7 +71,8 @@ impl Stack {
     /// Reads the clocks at a step, and then charges for the step.
     #[inline]
     fn step(&mut self, lane: &Lane, now: Nanos, cost: Nanos) -> Clocks {
-        let excluded = self.observer + lane.time(State::Ready, now) + lane.time(State::Suspended, now);
+        let excluded = self.observer
+            + [State::Held, State::Ready, State::Suspended].map(|state| lane.time(state, now)).into_iter().sum();
         self.observer += cost;
         Clocks { running: lane.time(State::Running, now), unknown: lane.time(State::Unknown, now), excluded }
     }

@@ -5,7 +5,6 @@ use contend_trace::{Nanos, Tid};
 use super::book::Story;
 use super::contrast::{Contrast, chief};
 use super::document::{self, Cause, Detail, Function, Inside, Kind, Row, Step};
-use super::follower::block_name;
 use super::part::{Code, Culprit, Part, coarsen};
 use super::rhythm;
 use crate::catalog::Catalog;
@@ -60,7 +59,7 @@ impl Describer<'_> {
     fn by_function(&self, sums: impl Iterator<Item = (Code, f64)>) -> Sums<(String, bool)> {
         let name = |code| match code {
             Code::Sampled(stack) => Some((self.sites.of(stack).place.function.clone()?, false)),
-            Code::Called(block) => Some((block_name(block, self.catalog)?, true)),
+            Code::Called(block) => Some((self.sites.block(block)?, true)),
         };
         sums.filter_map(|(code, amount)| Some((name(code)?, amount))).collect()
     }

@@ -57,13 +57,6 @@ pub struct Follower {
     costs: Costs,
 }
 
-pub fn block_name(block: BlockId, catalog: &Catalog) -> Option<String> {
-    match catalog.spans.get(&block) {
-        Some(label) => Some(catalog.labels.get(label)?.name.clone()),
-        None => Sites::new(catalog).function(catalog.blocks.get(&block)?.location),
-    }
-}
-
 fn kind_named(names: &mut Vec<String>, name: String) -> u32 {
     names.iter().position(|known| *known == name).unwrap_or_else(|| {
         match names.len() + 1 {
@@ -222,7 +215,7 @@ impl Follower {
             });
         };
         let (kind, calls) = self.blocks.entry(block).or_insert_with(|| {
-            let name = self.of.as_ref().and_then(|of| block_name(block, catalog).filter(|name| of.matches(name)));
+            let name = self.of.as_ref().and_then(|of| Sites::new(catalog).block(block).filter(|name| of.matches(name)));
             let kind = name.map(|name| kind_named(&mut self.names, name));
             (kind.filter(|_| self.labels.values().all(|marked| *marked != kind)), 0)
         });

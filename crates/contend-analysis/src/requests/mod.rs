@@ -28,7 +28,7 @@ use book::{Book, Stories};
 use contrast::Contrast;
 use describe::Describer;
 pub use document::{Cause, Culprit, Detail, Document, Function, Inside, Interval, Kind, Recording, Row, Rows, Step};
-use follower::{Follower, block_name};
+use follower::Follower;
 pub use part::{Part, Parts};
 
 /// In a stream: how much may wait to be judged, and how much of the slow requests is kept, the slowest first.
@@ -191,9 +191,7 @@ impl Requests {
     fn recording(&self, damage: Damage) -> Recording {
         let (catalog, summary) = (&self.catalog, self.catalog.summary.as_ref());
         // What concerns only the findings does not matter here.
-        let matters = |line: &&String| {
-            !["Solo windows", "Source lines", "Interference"].iter().any(|start| line.starts_with(start))
-        };
+        let matters = |line: &&String| !["Solo windows", "Source lines"].iter().any(|start| line.starts_with(start));
         let mut missing: Vec<_> = catalog.missing.iter().filter(matters).cloned().collect();
         // A name that was tried as a function may have turned out to be a marker's.
         if let Some(of) = self.options.of.as_ref().filter(|_| !self.follower.names.is_empty()) {
@@ -205,14 +203,12 @@ impl Requests {
                 self.lost
             ));
         }
-        if damage.chunks > 0 || summary.is_none() {
-            missing.push("Some requests: the recording is damaged, or was cut short. Record again.".into());
-        }
+        missing.extend(catalog.damage_lines(damage));
         let calls = self
             .follower
             .blocks
             .iter()
-            .filter_map(|(block, (_, calls))| Some((block_name(*block, catalog)?, *calls as f64)));
+            .filter_map(|(block, (_, calls))| Some((Sites::new(catalog).block(*block)?, *calls as f64)));
         let marked = self
             .follower
             .labels

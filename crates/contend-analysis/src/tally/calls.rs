@@ -40,7 +40,7 @@ pub struct Context {
     pub blocked: u64,
     /// Outside `total`: the time that its task was on no thread.
     pub suspended: u64,
-    /// Outside it too: what the probes and samples within the calls cost.
+    /// Outside it too: what the probes, samples and holds within the calls cost.
     pub observer: u64,
     /// Whether the same function is already open further out, so that its time is counted there.
     pub is_recursive: bool,
@@ -74,7 +74,7 @@ enum Pending {
     Absence(Nanos, Option<bool>),
     /// A sample or a wait, and its weight.
     Moment(StackId, f64),
-    /// The cost of a sample.
+    /// The cost of a sample or a hold.
     Interruption(u64),
 }
 
@@ -138,6 +138,19 @@ impl Calls {
 
     pub fn note_interruption(&mut self, tid: Tid, time: Nanos, cost: u64) {
         self.put_off(tid, time, Pending::Interruption(cost));
+    }
+
+    /// Standing still for a solo window is a cost of observing, whether the thread spun or slept.
+    pub fn note_hold(&mut self, tid: Tid, span: Range<Nanos>) {
+        let mut held = span.end - span.start;
+        self.threads.entry(tid).or_default().pending.retain(|(time, pending)| match pending {
+            Pending::Absence(length, Some(was_runnable)) if span.contains(time) => {
+                held = if *was_runnable { held - *length } else { held };
+                *was_runnable
+            }
+            _ => true,
+        });
+        self.note_interruption(tid, Nanos(span.start.0.midpoint(span.end.0)), held.0);
     }
 
     fn put_off(&mut self, tid: Tid, time: Nanos, pending: Pending) {

@@ -1,7 +1,6 @@
 //! The one pass over the events. Each part keeps a summary whose size does not grow with the length of the run.
 
 pub mod calls;
-pub mod identity;
 pub mod io;
 pub mod samples;
 pub mod schedule;
@@ -81,6 +80,9 @@ impl Tally {
                 let was_runnable = (span.start >= self.switches_lost_at).then_some(*state == State::Runnable);
                 self.calls.note_absence(*tid, span.clone(), was_runnable);
             }
+            if *state == State::Runnable {
+                self.waits.note_preemption(*tid, span);
+            }
         }
         self.note_whereabouts(time, tid, &what);
         match what {
@@ -103,22 +105,20 @@ impl Tally {
             }
             What::Wait(wait) => {
                 self.schedule.thread(tid).hooked += wait.weight;
-                match wait.class {
-                    Class::Read | Class::Write | Class::Sync | Class::Map => self.io.add(
-                        time,
-                        tid,
-                        wait,
-                        self.schedule.thread(tid).last_preemption.end,
-                        &self.catalog,
-                        &self.windows,
-                    ),
-                    _ => self.waits.wait(time, tid, wait, &mut self.schedule, &self.samples),
+                if wait.class.is_io() {
+                    let last_preempted = self.schedule.thread(tid).last_preemption.end;
+                    self.io.add(time, tid, wait, last_preempted, &self.catalog, &self.windows);
+                } else {
+                    self.waits.wait(time, tid, wait, &mut self.schedule, &self.samples);
                 }
             }
             What::Wake(wake) => self.waits.wake(time, tid, wake, &mut self.schedule),
             What::Experiment(experiment) => self.windows.begin(time, *experiment, &self.schedule),
             What::Strip(strip) => self.windows.strip(time, tid, strip),
-            What::Hold { length } => self.windows.hold(time, tid, length),
+            What::Hold { length } => {
+                self.windows.hold(time, tid, length);
+                self.calls.note_hold(tid, time - length..time);
+            }
             What::Calls(batch) => self.events += self.calls.add(tid, batch.steps()).saturating_sub(1),
             What::Call(step) => _ = self.calls.add(tid, [(time, step)].into_iter()),
             What::Mark(Mark::Task { task, .. }) => self.task_step(time, tid, task.scheduler),
@@ -127,12 +127,9 @@ impl Tally {
             What::Neighbour { name, cpu, ran } => self.neighbours.add((name, cpu.0), ran.as_f64()),
             What::Lost { source, count } => {
                 self.lost[source as usize] = self.lost[source as usize].saturating_add(count);
-                match source {
-                    Source::Switches => {
-                        self.switches_lost_at = time;
-                        self.windows.discard();
-                    }
-                    Source::Agent | Source::Calls | Source::Samples => {}
+                if source == Source::Switches {
+                    self.switches_lost_at = time;
+                    self.windows.discard();
                 }
             }
         }
@@ -151,7 +148,7 @@ impl Tally {
             }
             What::Sample(sample) => ((sample.stack, sample.period.as_f64()), false),
             What::Wait(wait) => {
-                if wait.class <= Class::SpinLock {
+                if wait.class.is_lock() {
                     self.tasks.note_lock_wait(tid, wait.weight);
                 }
                 ((wait.stack, wait.weight.as_f64()), true)
@@ -193,14 +190,30 @@ impl Tally {
         let (catalog, mut missing) = (&self.catalog, self.catalog.missing.clone());
         let [agent, calls, kernel, samples] = self.lost;
         let lines = [
-            (catalog.summary.is_none(), "The end of the run, and source lines: the recording was cut short, by a killed recorder or a full disk. Record again.".to_owned()),
-            (damage.chunks > u64::from(catalog.summary.is_none()), format!("{} parts of the recording: the file is damaged there. Copy it again.", damage.chunks)),
-            (damage.unknown_records > 0, format!("{} records of kinds that this version does not know. Install a newer Contend.", damage.unknown_records)),
-            (agent > 0, format!("{agent} of the agent's events: its rings were full. Give the recorder a free CPU, or lower --budget.")),
-            (calls > 0, format!("{calls} markers, entries and exits: the recorder was stopped, or a signal handler or the thread's end cut them short.")),
-            (kernel > 0, format!("{kernel} of the kernel's records: its buffers were full. Raise ulimit -l, or lower --budget.")),
-            (samples > 0, format!("{samples} samples: the kernel dropped them, as it does when a buffer is full. Raise the period, or the buffer (--sample-buffer; perf's -m).")),
+            (
+                agent > 0,
+                format!(
+                    "{agent} of the agent's events: its rings were full. Give the recorder a free CPU, or lower --budget."
+                ),
+            ),
+            (
+                calls > 0,
+                format!(
+                    "{calls} markers, entries and exits: the recorder was stopped, or a signal handler or the thread's end cut them short."
+                ),
+            ),
+            (
+                kernel > 0,
+                format!("{kernel} of the kernel's records: its buffers were full. Raise ulimit -l, or lower --budget."),
+            ),
+            (
+                samples > 0,
+                format!(
+                    "{samples} samples: the kernel dropped them, as it does when a buffer is full. Raise the period, or the buffer (--sample-buffer; perf's -m)."
+                ),
+            ),
         ];
+        missing.extend(catalog.damage_lines(damage));
         missing.extend(lines.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line));
         missing.extend(evidence.solo.shortfall(evidence));
         let incomplete = self.samples.kept.iter().filter(|sample| !catalog.is_complete(sample.stack)).count();

@@ -191,10 +191,10 @@ impl Samples {
         self.recent.get(&tid).into_iter().flatten().filter(move |(seen, _)| *seen > time).map(|(_, stack)| *stack)
     }
 
-    /// The samples of all threads within about a sampling period of `time`.
-    pub fn around(&self, time: Nanos) -> &[Sample] {
-        let [first, end] = [time - Nanos::micros(500), time + Nanos::micros(500)]
-            .map(|bound| self.kept.partition_point(|sample| sample.time < bound));
-        &self.kept[first..end.min(first + 64)]
+    /// The other threads' samples within about a sampling period of this one.
+    pub fn beside(&self, sample: &Sample) -> impl Iterator<Item = &Sample> + use<'_> {
+        let (tid, bounds) = (sample.tid, [sample.time - Nanos::micros(500), sample.time + Nanos::micros(500)]);
+        let [first, end] = bounds.map(|bound| self.kept.partition_point(|sample| sample.time < bound));
+        self.kept[first..end.min(first + 64)].iter().filter(move |other| other.tid != tid)
     }
 }

@@ -1,5 +1,7 @@
 //! Adds up the waits for locks, conditions, barriers and threads, and finds who ended each.
 
+use std::ops::Range;
+
 use contend_trace::{Class, Nanos, Pid, StackId, Tid, Wait, Wake};
 use rustc_hash::FxHashMap;
 
@@ -82,6 +84,8 @@ struct Waiter {
     /// The tally and the end of its last wait for a signal, and whether it has signalled that object since.
     last: Option<(usize, Nanos, bool)>,
     last_edge: Option<usize>,
+    /// The object and the end of its last call that woke a sleeper.
+    waking: Option<((Pid, u64), Nanos)>,
 }
 
 #[derive(Default)]
@@ -114,10 +118,18 @@ impl Waits {
             && (self.wake_costs.len() < MOST_OBJECTS || self.wake_costs.contains_key(&(thread.pid, wake.object)))
         {
             self.wake_costs.entry((thread.pid, wake.object)).or_default().add(tid, wake.cost.as_f64());
+            self.waiters.entry(tid).or_default().waking = Some(((thread.pid, wake.object), time + wake.cost));
         }
         if let Some((tally, _, has_signalled)) = self.waiters.get_mut(&tid).and_then(|waiter| waiter.last.as_mut()) {
             *has_signalled |= self.tallies[*tally].0.object == wake.object;
         }
+    }
+
+    /// A woken thread often takes its waker's CPU. That time is no cost of the waking.
+    pub fn note_preemption(&mut self, tid: Tid, span: &Range<Nanos>) {
+        let Some((object, end)) = self.waiters.get(&tid).and_then(|waiter| waiter.waking) else { return };
+        let away = (span.end.min(end) - span.start).as_f64();
+        self.wake_costs.entry(object).and_modify(|costs| costs.add(tid, -away.min(costs.get(&tid))));
     }
 
     pub fn wait(&mut self, end: Nanos, tid: Tid, wait: Wait, schedule: &mut Schedule, samples: &Samples) {
@@ -163,7 +175,7 @@ impl Waits {
             tally.holder_preempted += (absence.end.min(end) - absence.start.max(start)).as_f64();
         }
         let waker = match wait.class {
-            Class::Mutex | Class::ReadLock | Class::WriteLock | Class::SpinLock => return,
+            class if class.is_lock() => return,
             Class::Barrier => return self.arrive(pid, wait.object, (tid, start, end, weight, index), samples),
             Class::Join => {
                 let joined = Tid(wait.object as u32);

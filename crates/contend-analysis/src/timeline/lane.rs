@@ -32,8 +32,6 @@ impl Present {
 
 #[derive(Clone, Debug, Default)]
 pub struct Lane {
-    pub slices: u64,
-    pub migrations: u64,
     /// Its span ends where it starts.
     pub(super) open: Interval,
     times: Times,
@@ -103,12 +101,8 @@ impl Lane {
     /// Says what the open interval has been from its start.
     #[inline]
     pub(super) fn correct(&mut self, state: State, cpu: Option<Cpu>) {
-        if state == State::Running && self.open.state != State::Running {
-            (self.open.begins_slice, self.slices) = (true, self.slices + 1);
-        }
-        if cpu.zip(self.open.last_cpu).is_some_and(|(cpu, last)| cpu != last) {
-            (self.open.has_migrated, self.migrations) = (true, self.migrations + 1);
-        }
+        self.open.begins_slice |= state == State::Running && self.open.state != State::Running;
+        self.open.has_migrated |= cpu.zip(self.open.last_cpu).is_some_and(|(cpu, last)| cpu != last);
         (self.open.state, self.open.cpu, self.open.last_cpu) = (state, cpu, cpu.or(self.open.last_cpu));
     }
 

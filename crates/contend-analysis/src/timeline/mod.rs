@@ -4,6 +4,7 @@
 //! [`Timeline::take`] each item of the super-trace. After that it answers for that moment, and [`Timeline::changes`]
 //! has whatever the item brought to an end. Memory follows the threads and the live tasks, not the events.
 
+mod identity;
 mod lane;
 mod state;
 mod tasks;
@@ -13,7 +14,7 @@ mod unseen;
 use contend_trace::{Class, Cpu, Event, Item, Mark, Nanos, Pid, Source, Tid, Wait, What, kernel};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use crate::tally::identity::kernel_id;
+pub use identity::kernel_id;
 pub use lane::Lane;
 pub use state::{Change, Interval, Moment, Run, State, TaskId, Times, Wakeup};
 pub use tasks::Task;
@@ -29,7 +30,7 @@ const MOST_RELEASES: usize = 1 << 16;
 #[derive(Default)]
 pub struct Timeline {
     present: lane::Present,
-    identities: crate::tally::identity::Identities,
+    identities: identity::Identities,
     threads: FxHashMap<Tid, Thread>,
     /// Of those that are alive.
     thread_counts: FxHashMap<Pid, usize>,
@@ -159,7 +160,7 @@ impl Timeline {
     fn wait_ended(&mut self, tid: Tid, wait: &Wait) {
         let (pid, now) = (self.thread_mut(tid).pid, self.present.now);
         let from = match wait.class {
-            Class::Read | Class::Write | Class::Sync | Class::Map => None,
+            class if class.is_io() => None,
             Class::Join => {
                 let tid = Tid(wait.object as u32);
                 let joined = self.threads.get(&tid).filter(|joined| joined.has_ended);

@@ -24,7 +24,6 @@ pub struct Task {
     pub life: Range<Nanos>,
     pub lane: Lane,
     /// How often a thread took it up.
-    pub runs: u64,
     /// The start of its stay on a thread, and its totals then.
     stay: Option<(Nanos, Times)>,
     /// The first wake-up since it last began to run.
@@ -74,7 +73,7 @@ impl Tasks {
         self.seen += 1;
         let id = TaskId(self.seen);
         let lane = Lane::new(pid, tid, Some(id), State::Suspended, now);
-        let task = Task { id, pid, key, label: None, life: now..now, lane, runs: 0, stay: None, woken: None };
+        let task = Task { id, pid, key, label: None, life: now..now, lane, stay: None, woken: None };
         let slot = self.free.pop().unwrap_or(self.slots.len());
         self.slots.resize_with(self.slots.len().max(slot + 1), || None);
         self.slots[slot] = Some(Box::new(task));
@@ -165,7 +164,6 @@ impl Timeline {
         task.lane.enter(thread.lane.state(), thread.lane.cpu(), present);
         task.lane.settle(present);
         task.lane.open.tid = tid;
-        task.runs += 1;
         task.stay = Some((present.now, task.lane.times(present.now)));
         if let Some(from) = task.woken.take() {
             let to = Moment { time: present.now, tid, task: Some(task.id) };

@@ -6,14 +6,12 @@
 use std::ops::Range;
 
 use contend_trace::kernel::Waker;
-use contend_trace::{Cpu, Nanos, Pid, Tid};
+use contend_trace::{Cpu, Nanos, Pid, STEADY, Tid};
 
 use super::lane::{Lane, Present};
 use super::tasks::Slot;
 use super::{Change, Moment, State, Timeline, Wakeup};
 
-/// A thread that has not switched for this long is steady.
-const STEADY: Nanos = Nanos::millis(4);
 const MOST_ENDED: usize = 1 << 14;
 
 #[derive(Default)]
@@ -56,7 +54,7 @@ pub struct Core {
 }
 
 impl Thread {
-    /// The kernel's view, in which a held thread runs or sleeps.
+    /// When the kernel last changed its state. Holds do not move this.
     pub fn switched_at(&self) -> Nanos {
         self.switched_at
     }

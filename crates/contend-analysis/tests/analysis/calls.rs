@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use contend_trace::CallStep::{Abandon, Enter, Exit};
+use contend_trace::{Nanos, What};
 
 use crate::script::{MS, Script};
 use crate::verdict::{assert_clean, assert_near, block};
@@ -25,6 +26,20 @@ fn sci_takes_the_fastest_call_of_each_thread_and_context() {
     let contexts: Vec<_> = step.contexts.iter().map(|context| (context.callers.join(" "), context.sci)).collect();
     assert_eq!(contexts, [("outer".into(), Some(50.0 / 1000.0)), (String::new(), Some(45.0 / 1500.0))]);
     assert_eq!(block(&report, "outer").sci, Some(0.0));
+}
+
+#[test]
+fn a_hold_is_no_part_of_the_call_that_it_falls_in() {
+    let mut script = Script::on_cpus(2);
+    let step = Enter(script.block("step"));
+    script.thread(2, 0..1000);
+    script.on_cpu(2, 0, 0..150, false);
+    script.on_cpu(2, 0, 200..1000, false);
+    script.event(220, 2, What::Hold { length: Nanos::micros(110) });
+    script.calls(2, &[(0, step), (15, Exit), (100, step), (225, Exit)]);
+    let report = script.report();
+    let step = block(&report, "step");
+    assert_eq!((step.total_ns, step.blocked_ns, step.observer_ns), (Some(30_000), Some(0), Some(110_000)));
 }
 
 /// The lengths of the calls that returned and the number that began, by chain (innermost first) and thread.

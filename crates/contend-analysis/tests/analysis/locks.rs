@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use contend_analysis::Cause;
-use contend_trace::Class;
+use contend_trace::{Class, Nanos, Wake, What};
 
 use crate::script::{MAIN, MS, SECOND, Script, rounds};
 use crate::verdict::{assert_clean, assert_names, assert_near, culprit, only};
@@ -93,4 +93,31 @@ fn a_pool_that_waits_for_work_loses_nothing() {
         }
     }
     assert_clean(&script.report());
+}
+
+#[test]
+fn a_waker_that_loses_its_cpu_has_not_lost_that_time_to_the_lock() {
+    let mut script = Script::on_cpus(1);
+    script.team(&[SECOND; 2]);
+    for (round, span) in rounds(0..SECOND, 5 * MS) {
+        let (tid, stack) = (2 + round % 2, script.stack("pthread_mutex_unlock < serve"));
+        script.work_until_preempted(tid, 0, span.clone(), "serve");
+        script.wait(tid, span.start + 10..span.start + 20, Class::Mutex, LOCK, "pthread_mutex_lock < serve");
+        let wake = Wake { class: Class::Mutex, object: LOCK, stack, cost: Nanos::micros(5 * MS + 4), everyone: false };
+        script.event(span.end - 2, tid, What::Wake(wake));
+    }
+    assert!(script.report().findings.iter().all(|finding| finding.cause != Cause::Lock));
+}
+
+#[test]
+fn names_that_only_resemble_a_librarys_are_the_users() {
+    let mut script = Script::on_cpus(2);
+    script.team(&[SECOND; 2]);
+    script.global(LOCK, "queue");
+    for (round, span) in rounds(0..SECOND, 5 * MS) {
+        script.work(2 + round % 2, round % 2, span.clone(), "rust_app::refill");
+        let stack = "<std::sync::Mutex<rust_app::inputs::Queue>>::lock < rust_app::take";
+        script.wait(3 - round % 2, span, Class::Mutex, LOCK, stack);
+    }
+    assert_eq!(only(&script.report(), Cause::Lock, "rust_app::take").resource.as_deref(), Some("queue"));
 }

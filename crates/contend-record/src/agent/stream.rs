@@ -96,7 +96,7 @@ impl Stream {
             }
             Record::Wait { class, site, object, detail, start, end, weight, count } => {
                 let (class, time, weight) = (class_of(class), clock.of_ticks(end), clock.length(weight));
-                let is_address = class < Class::Join || class == Class::Futex;
+                let is_address = !class.is_io() && class != Class::Join;
                 let stack = self.stack(site, scene, is_address.then_some((object, time)));
                 if class == Class::Condition && detail != 0 {
                     self.stack(site, scene, Some((detail, time)));

@@ -1,4 +1,4 @@
-//! The live probes of one image, and the only code that writes to a running program.
+//! The live probes of one image, and the only code that writes to a program while its threads run.
 //!
 //! A probe's trampoline is written where nothing executes. After that, one byte turns it on or off, so no thread can
 //! see half a patch, and the recorder may die at any moment. Every write first checks that the code is as expected.
@@ -160,10 +160,7 @@ fn plan(image: &mut Image, process: &Process, spot: Spot, blocks: &mut Blocks, s
             return None;
         }
     };
-    let original = mapping
-        .binary()?
-        .bytes(mapping.in_file(detour.depends_on.start)..mapping.in_file(detour.depends_on.end))?
-        .to_vec();
+    let original = mapping.file_bytes(&detour.depends_on)?.to_vec();
     Some(Site { block, counter, detour, original, is_installed: false })
 }
 
@@ -231,9 +228,7 @@ fn write_setup(image: &Image, process: &Process, site: &mut Site) -> Result<(), 
     let memory = image.memory().map_err(memory::refusal)?;
     let written = lock(process).then(|| {
         let is_as_in_file = |range: Range<u64>| {
-            let expected = image
-                .mapping(range.start)
-                .and_then(|mapping| mapping.binary()?.bytes(mapping.in_file(range.start)..mapping.in_file(range.end)));
+            let expected = image.mapping(range.start).and_then(|mapping| mapping.file_bytes(&range));
             expected.is_some() && memory.read(range).as_deref() == expected
         };
         let in_code = site.detour.setup.iter().filter(|write| !image.patches.is_ours(write.address));

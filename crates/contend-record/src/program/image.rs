@@ -39,6 +39,11 @@ impl Mapping {
         self.module.binary.as_deref()
     }
 
+    /// What the file has for these addresses of the process.
+    pub fn file_bytes(&self, range: &Range<u64>) -> Option<&[u8]> {
+        self.binary()?.bytes(self.in_file(range.start)..self.in_file(range.end))
+    }
+
     pub fn code(&self) -> contend_code::Image<'_> {
         let segments = self.binary().map_or(Vec::new(), Binary::read_only_segments);
         contend_code::Image {

@@ -81,7 +81,7 @@ impl Modules {
             Some(_) => None,
         };
         let id = ModuleId(self.all.len() as u32);
-        let (is_agent, is_runtime) = (name == library::FILE_NAME, contend_trace::is_runtime_library(&name));
+        let (is_agent, is_runtime) = (name == library::FILE_NAME, contend_trace::runtime::is_runtime_library(&name));
         let module = Rc::new(Module { id, name, binary: binary.map(Arc::new), is_agent, is_runtime, unpatchable });
         sink.define(Definition::Module { id, path: path.to_string_lossy().into_owned(), is_program });
         self.all.push(module.clone());

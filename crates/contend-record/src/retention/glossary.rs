@@ -12,6 +12,8 @@ const MOST_DATA: usize = 1 << 16;
 enum Subject {
     Symbol(LocationId),
     Shortfall(SamplerId),
+    Spent(sampling::Observation),
+    Source(String),
     Summary,
 }
 
@@ -30,6 +32,8 @@ impl Glossary {
             Definition::Datum(datum) => return self.add_datum(datum),
             Definition::Symbol(id, _) => Subject::Symbol(id),
             Definition::Sampling(sampling::Fact::Shortfall(id, _)) => Subject::Shortfall(id),
+            Definition::Sampling(sampling::Fact::Spent { observation, .. }) => Subject::Spent(observation),
+            Definition::Source(ref file, _) => Subject::Source(file.clone()),
             Definition::Summary(_) => Subject::Summary,
             _ => return self.definitions.push(definition),
         };

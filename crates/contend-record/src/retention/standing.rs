@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 
 use contend_trace::kernel::{self, Topic};
-use contend_trace::{Event, LabelId, Mark, Nanos, Pid, Source, TaskKey, TaskStep, Tid, Usage, What};
+use contend_trace::{Event, LabelId, Mark, Nanos, Pid, STEADY, Source, TaskKey, TaskStep, Tid, Usage, What};
 use rustc_hash::FxHashMap;
 
-/// When switch records stop, a thread that has not switched for this long is taken to stay as it is.
-const STEADY: Nanos = Nanos::millis(4);
 /// The ends of tasks may go unseen. At this many, the half that has been quiet longest is forgotten.
 const MOST_TASKS: usize = 1 << 18;
 

@@ -19,9 +19,6 @@ use crate::program::{ImageId, Modules};
 use crate::scene::Scene;
 use crate::sink::Sink;
 
-/// As in the agent's OpenMP tool: the id of a thread's share of a region.
-const IS_IMPLICIT: u64 = 1 << 62;
-
 /// A cell of a ring, taken apart.
 pub struct Step {
     pub kind: Kind,
@@ -159,11 +156,7 @@ impl Schedulers {
             Kind::Body => {
                 let is_task = second != 0;
                 self.bodies += 1;
-                let own_id = if is_task {
-                    self.bodies
-                } else {
-                    IS_IMPLICIT | ((id << 22 ^ u64::from(runner.tid.0)) % IS_IMPLICIT)
-                };
+                let own_id = if is_task { self.bodies } else { contend_abi::implicit_task(id, runner.tid.0.into()) };
                 let task = TaskKey { id: own_id, ..openmp };
                 runner.frames[BODIES].push(Frame {
                     task: Some(task),
