@@ -5,9 +5,11 @@
 use std::env::var;
 use std::process::Command;
 
-/// A program that was linked against glibc's first condition variables must keep getting those, not our hooks.
+/// A program that was linked against glibc's first condition variables must keep getting those, not our hooks. The
+/// other two versions are for `hooks/mod.rs`.
 const VERSIONS: &str =
-    "GLIBC_2.3.2 { pthread_cond_wait; pthread_cond_timedwait; pthread_cond_signal; pthread_cond_broadcast; };";
+    "GLIBC_2.3.2 { pthread_cond_wait; pthread_cond_timedwait; pthread_cond_signal; pthread_cond_broadcast; };
+    GLIBC_2.30 {}; GLIBC_2.34 {};";
 
 fn run(command: &mut Command) {
     let status = command.current_dir(var("OUT_DIR").expect("OUT_DIR")).status();
@@ -36,8 +38,12 @@ fn main() {
     let object = ["--crate-type=staticlib", "--cfg=preload", "--extern=contend_abi", "-Clto"];
     rustc("contend_agent", "DEP_CONTEND_AGENT_SOURCE", &object);
     std::fs::write(output.join("versions"), VERSIONS).expect("OUT_DIR is writable");
-    // The agent starts before every other library, and is bound at once, so that no probe ever enters the loader.
+    // The agent starts before every other library, and is bound at once, so that no probe ever enters the loader. It is
+    // not linked against libc, whose symbol versions would keep it out of a program that brings an older one.
     run(Command::new(var("RUSTC_LINKER").unwrap_or("cc".into()))
-        .args(["-shared", "-nostartfiles", "-o", "libcontend_agent.so", "-upthread_create", "libcontend_agent.a", "-ldl", "-lpthread"])
-        .arg("-Wl,--version-script=versions,--gc-sections,--strip-debug,-Bsymbolic,-z,defs,-z,now,-z,initfirst,-z,noexecstack"));
+        .args(["-shared", "-nostdlib", "-o", "libcontend_agent.so", "-upthread_create", "libcontend_agent.a"])
+        .args(["-Wl,--no-as-needed", "-l:libdl.so.2", "-l:libpthread.so.0"])
+        .arg(
+            "-Wl,--version-script=versions,--gc-sections,--strip-debug,-Bsymbolic,-z,now,-z,initfirst,-z,noexecstack",
+        ));
 }

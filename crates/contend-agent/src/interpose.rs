@@ -1,19 +1,20 @@
 //! Defines hooks, and finds the functions that they stand in front of.
 //!
-//! `dlsym` takes the loader's lock, so all look-ups happen together, before the program can have a second thread.
+//! `dlsym` takes the loader's lock, so all look-ups happen together, as the agent starts. Before glibc 2.34 other
+//! libraries may have started threads by then, and each of those looks up what it needs.
 
 use core::ffi::{CStr, c_char};
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::arch::CONDITION_VERSIONS;
 
-const NEXT: isize = -1;
+pub const NEXT: isize = -1;
 
 unsafe extern "C" {
-    fn dlsym(handle: isize, name: *const c_char) -> usize;
-    fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> usize;
-    fn dlerror() -> usize;
+    pub fn dlsym(handle: isize, name: *const c_char) -> usize;
+    pub fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> usize;
+    pub fn dlerror() -> usize;
 }
 
 /// The next definition of a function, after ours.
@@ -44,12 +45,12 @@ impl Real {
 
     #[cold]
     pub fn resolve(&self) -> usize {
-        static RESOLVING: AtomicBool = AtomicBool::new(false);
-        // Older loaders allocate here, and cope with failure. Locks may be skipped, as there is one thread.
+        let is_resolving = &crate::thread::local().is_resolving;
+        // Older loaders allocate here, and cope with failure.
         extern "C" fn nothing() -> usize {
             0
         }
-        if RESOLVING.swap(true, Relaxed) {
+        if is_resolving.replace(true) {
             return nothing as *const () as usize;
         }
         let name = self.name.as_ptr().cast();
@@ -59,16 +60,23 @@ impl Real {
             let found = dlsym(NEXT, name);
             // Before glibc 2.36, `dlsym` picks the oldest version, whose condition variables have another layout.
             let has_versions = self.name.starts_with("pthread_cond_") && !self.name.contains("clock");
+            // libc_malloc_debug.so has only hidden versions, which `dlsym` passes over.
+            let is_allocator = ["alloc\0", "memalign\0", "free\0"].iter().any(|end| self.name.ends_with(end));
+            let has_malloc_debug =
+                || dlsym(NEXT, c"mtrace".as_ptr()) != dlvsym(NEXT, c"mtrace".as_ptr(), CONDITION_VERSIONS[0].as_ptr());
             match found {
                 0 => {
                     dlerror();
                     nothing as *const () as usize
                 }
                 _ if has_versions && found == versioned(CONDITION_VERSIONS[0]) => versioned(CONDITION_VERSIONS[1]),
+                _ if is_allocator && has_malloc_debug() => {
+                    versioned(if self.name == "aligned_alloc\0" { c"GLIBC_2.16" } else { CONDITION_VERSIONS[0] })
+                }
                 _ => found,
             }
         };
-        RESOLVING.store(false, Relaxed);
+        is_resolving.set(false);
         self.address.store(address, Relaxed);
         address
     }

@@ -128,3 +128,12 @@ pub fn reserve_code(start: usize, length: usize) -> bool {
         None => false,
     }
 }
+
+/// Uses no buffer, since even `memset` may not be bound yet.
+pub fn auxiliary_value(key: usize) -> usize {
+    let Some(file) = call(number::OPENAT, [AT_FDCWD, c"/proc/self/auxv".as_ptr() as usize]) else { return 0 };
+    let mut pair = [usize::MAX, 0];
+    while pair[0] != key && call(number::READ, [file, pair.as_mut_ptr() as usize, 16]) == Some(16) {}
+    call(number::CLOSE, [file]);
+    if pair[0] == key { pair[1] } else { 0 }
+}

@@ -39,7 +39,7 @@ pub static STACK_TOP: AtomicUsize = AtomicUsize::new(0);
 const DORMANT: u64 = u64::MAX;
 
 unsafe extern "C" {
-    safe fn getauxval(key: u64) -> usize;
+    pub safe fn getauxval(key: u64) -> usize;
 }
 
 #[cfg_attr(preload, unsafe(link_section = ".init_array"), used)]
@@ -69,12 +69,14 @@ extern "C" fn start(_: i32, arguments: *const *const c_char, environment: *const
     // SAFETY: the recorder made the segment this large, it is never detached, and there is no other thread yet.
     unsafe { *SESSION.0.get() = Some(Session::at(base as *const u8, threads, has_call_rings)) };
     thread::current();
+    schedulers::find_pointer_guard();
     if header.probes_calls.load(Relaxed) != 0 {
         hooks::CALLS_ARE_WATCHED.store(true, Relaxed);
         calls::code_loaded(0, 0);
     } else if header.follows_tasks.load(Relaxed) != 0 && schedulers::are_linked_in(header) {
         calls::code_loaded(0, 0);
     }
+    hooks::note_early_threads();
 }
 
 /// The three numbers in the session variable. libc is not yet set up, so `getenv` would not find it.

@@ -30,6 +30,8 @@ pub struct Local {
     pub locks_held: Cell<u32>,
     /// A solo window began while this thread owned a lock.
     pub hold_is_due: Cell<bool>,
+    /// The thread is looking up the function behind a hook.
+    pub is_resolving: Cell<bool>,
     /// The stack address of the code that is writing to the ring, or zero.
     writer: Cell<usize>,
     /// The experiment that the strip state belongs to.

@@ -10,6 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use contend_abi::Process;
 
+use crate::process::getauxval;
 use crate::{experiment, kernel, process};
 
 const MIB: usize = 1 << 20;
@@ -24,10 +25,6 @@ pub static BYTES_MAPPED: AtomicUsize = AtomicUsize::new(0);
 pub static LIMIT_RAISED_BY: AtomicUsize = AtomicUsize::new(0);
 /// The zones from this index on lie where the heap or a low mapping may want to go. Zero if there are none.
 static FIRST_BORROWED: AtomicUsize = AtomicUsize::new(0);
-
-unsafe extern "C" {
-    safe fn getauxval(key: u64) -> usize;
-}
 
 pub fn note_segment(base: usize, bytes: usize) {
     kernel::keep_out_of_core_dumps(base, bytes);

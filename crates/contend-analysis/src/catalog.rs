@@ -125,6 +125,12 @@ impl Catalog {
         self.machine.processors.len().max(1)
     }
 
+    /// What the recording lacks, without what concerns only the findings.
+    pub fn missing_events(&self) -> impl Iterator<Item = String> {
+        use contend_trace::missing::{SOLO_WINDOWS, SOURCE_LINES};
+        self.missing.iter().filter(|line| !line.starts_with(SOLO_WINDOWS) && !line.starts_with(SOURCE_LINES)).cloned()
+    }
+
     /// What a damaged or unfinished file lacks.
     pub fn damage_lines(&self, damage: contend_trace::Damage) -> impl Iterator<Item = String> + use<> {
         let is_cut_short = self.summary.is_none();

@@ -248,7 +248,9 @@ impl<'a> Solo<'a> {
     pub fn shortfall(&self, evidence: &Evidence<'_>) -> Vec<String> {
         let tally = evidence.tally;
         let was_possible = !tally.catalog.missing.iter().any(|line| {
-            line.starts_with("Solo windows") || line.starts_with("Probes") || line.contains("and solo windows")
+            line.starts_with(contend_trace::missing::SOLO_WINDOWS)
+                || line.starts_with("Probes")
+                || line.contains("and solo windows")
         });
         let mut lines = Vec::new();
         if was_possible && self.unmeasured > 0.5 * self.parallel && self.unmeasured > 0.5 * tally.wall.as_f64() {

@@ -4,6 +4,8 @@ use maud::{Html, html};
 
 use crate::clipped;
 
+use crate::frame::shortened;
+
 const WIDTH: f64 = 1200.0;
 const COLUMNS: [f64; 3] = [250.0, 595.0, 940.0];
 const NODE_WIDTH: f64 = 10.0;
@@ -51,10 +53,6 @@ fn column<'a>(
         }
     }
     (nodes, middles)
-}
-
-fn shortened(name: &str, letters: usize) -> String {
-    name.char_indices().nth(letters).map_or(name.into(), |(end, _)| format!("{}…", &name[..end]))
 }
 
 /// Draws the first ribbons. Give the thickest first.

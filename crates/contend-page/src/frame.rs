@@ -81,7 +81,11 @@ fn is_misleading(letter: char) -> bool {
 
 /// A name of any length, made short enough that a page full of them stays small.
 pub fn clipped(text: &str) -> String {
-    text.char_indices().nth(LONGEST_NAME).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
+    shortened(text, LONGEST_NAME)
+}
+
+pub(crate) fn shortened(text: &str, letters: usize) -> String {
+    text.char_indices().nth(letters).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// A box with a heading, and a sentence on how to read it.

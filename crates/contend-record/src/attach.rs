@@ -4,7 +4,7 @@ use contend_trace::{Definition, Nanos, Pid, Tid, What};
 use procfs::process::{Process, Stat};
 
 use crate::Error;
-use crate::perf::Kernel;
+use crate::perf::{Kernel, Scope};
 use crate::scene::Scene;
 use crate::threads::State;
 
@@ -25,9 +25,9 @@ pub fn tids(pid: Pid) -> Result<Vec<Tid>, Error> {
     Ok(threads(pid).iter().map(|stat| Tid(stat.pid as u32)).collect())
 }
 
-pub fn open(pid: Pid) -> Result<Kernel, Error> {
-    let tids: Vec<_> = tids(pid)?.iter().map(|tid| tid.0).collect();
-    Kernel::attach(&tids).map_err(|refusal| Error::Attach { pid: pid.0, reason: refusal.reason() })
+pub fn open(pid: Pid, leaves_room: bool) -> Result<Kernel, Error> {
+    Kernel::open(Scope::Threads(&tids(pid)?), leaves_room)
+        .map_err(|refusal| Error::Attach { pid: pid.0, reason: refusal.reason() })
 }
 
 /// Records what the process already has, of which the kernel will say nothing.

@@ -112,10 +112,7 @@ impl Names {
         for (module, _) in uses_without_lines.into_iter().filter(|(_, uses)| uses * 10 > all_uses) {
             let module = &modules.all[module.0 as usize];
             sink.missing(match module.binary {
-                Some(_) => format!(
-                    "Source lines: {} has no debug information. Build it with -g, or install its debug package.",
-                    module.name
-                ),
+                Some(_) => contend_trace::missing::no_debug_information(&module.name),
                 None if self.is_import => format!(
                     "Names: the very build of {} that ran was not found. Copy it here at its own path, or under --root.",
                     module.name

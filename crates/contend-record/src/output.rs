@@ -22,6 +22,9 @@ impl Output {
                 return Ok((Output { path, draft: None }, file));
             }
             Ok(_) if is_being_written(&path) => return Err(io::Error::other("another Contend is recording to it")),
+            Ok(existing) if existing.len() > 0 && !is_recording(&path) => {
+                return Err(io::Error::other("that would overwrite a file of another kind"));
+            }
             // A file that may not be written is not moved aside either.
             Ok(_) => drop(File::options().append(true).open(&path)?),
             Err(error)
@@ -65,6 +68,12 @@ pub fn save_beside(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> 
             Err(refused) => return Err(refused.error),
         }
     }
+}
+
+/// A damaged one is known by its name.
+fn is_recording(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "trace")
+        || File::open(path).is_ok_and(|file| contend_trace::Reader::new(file).is_ok())
 }
 
 fn is_being_written(path: &Path) -> bool {

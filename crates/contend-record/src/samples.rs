@@ -138,10 +138,15 @@ impl Sampler {
     ) {
         let is_fault = snapshot.address != 0;
         scene.budget.charge_events(if is_fault { Observation::SoftwareSample } else { Observation::ClockSample }, 1);
-        let Scene { program, sink, data, unwind_cache, .. } = scene;
+        let Scene { program, sink, data, unwind_cache, budget, .. } = scene;
+        let period = Nanos((SAMPLE_PERIOD.as_f64() / self.duty.max(LEAST_DUTY)) as u64);
         let Some(image) = program.image_of(pid) else { return };
         let mut moment = Moment { time, tid, image, sink, data, unwind_cache };
         if moment.is_in_observer(snapshot.ip) {
+            // Holds and whole-call probes run there too, and are counted elsewhere.
+            if !is_fault && !self.has_made_way && !moment.sink.wants_detail() {
+                budget.note_time(Observation::Hooks, 0, period.as_f64());
+            }
             return;
         }
         let what = if is_fault {
@@ -150,7 +155,6 @@ impl Sampler {
             heat.add(moment.image, frames.iter().map(|(address, _)| *address));
             What::Fault { stack, count: FAULT_PERIOD, had_page: snapshot.had_page }
         } else {
-            let period = Nanos((SAMPLE_PERIOD.as_f64() / self.duty.max(LEAST_DUTY)) as u64);
             What::Sample(Box::new(self.inspector.inspect(&mut moment, heat, snapshot, period)))
         };
         sink.event(time, tid, what);

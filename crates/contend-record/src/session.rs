@@ -13,7 +13,7 @@ use crate::host::clock::{self, Clock};
 use crate::host::scheduling::{ManyDescriptors, Punctual};
 use crate::launch::Invitation;
 use crate::output::Output;
-use crate::perf::Kernel;
+use crate::perf::{Kernel, Scope};
 use crate::retention::FlightRecorder;
 use crate::sampling::Plan;
 use crate::signals::Signals;
@@ -40,12 +40,13 @@ pub fn record(options: &Options) -> Result<Outcome, Error> {
     }
     // A running process makes records as soon as its events are open.
     let attached_at = (!is_launch).then(|| Clock::start(false));
+    let leaves_room = options.sampling.event.is_some();
     let kernel = match options.target {
         Target::Command { .. } => {
             signals.post_witness();
-            ManyDescriptors::during(Kernel::follow_children)
+            ManyDescriptors::during(|| Kernel::open(Scope::Children, leaves_room))
         }
-        Target::Process(pid) => Ok(ManyDescriptors::during(|| attach::open(Pid(pid)))?),
+        Target::Process(pid) => Ok(ManyDescriptors::during(|| attach::open(Pid(pid), leaves_room))?),
     };
     plan.open(options, &kernel)?;
     let open_level = |kernel: &Kernel| Tracepoints::open(options.tracepoints, kernel.scope(), &mut sink);

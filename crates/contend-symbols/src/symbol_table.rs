@@ -4,12 +4,13 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use object::elf;
 
 use crate::elf::{Elf, Symbol};
 use crate::range_map::RangeMap;
-use crate::{Binary, FileAddr, demangle};
+use crate::{Binary, FileAddr, demangle, x86_64};
 
 /// A global or static variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +23,7 @@ pub struct Variable {
 pub(crate) struct SymbolTable {
     pub functions: RangeMap<Name>,
     variables: RangeMap<Name>,
+    allocator_jumps: OnceLock<Vec<(u64, &'static str)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -39,12 +41,33 @@ impl Binary {
     /// The demangled name of the function that contains `address`.
     pub fn function_name(&self, address: FileAddr) -> Option<String> {
         let functions = &self.symbol_table().functions;
-        let symbol = self.best_alias(functions.containing(address.0)).or_else(|| {
-            // Hand-written assembly often has no size, but its unwind table gives one.
-            let start = self.call_frames()?.entry_at(address.0)?.initial_address();
-            self.best_alias(functions.starting_at(start).filter(|(range, _)| range.is_empty()))
-        })?;
-        Some(demangle(&symbol.1))
+        if let Some((_, name)) = self.best_alias(functions.containing(address.0)) {
+            return Some(demangle(&name));
+        }
+        // Hand-written assembly often has no size, but its unwind table gives one.
+        let start = self.call_frames()?.entry_at(address.0)?.initial_address();
+        let symbol = self.best_alias(functions.starting_at(start).filter(|(range, _)| range.is_empty()));
+        symbol.map(|(_, name)| demangle(&name)).or_else(|| self.allocator_that_jumps_to(start).map(String::from))
+    }
+
+    /// From glibc 2.43 on, these end by jumping to their slow paths, which a stripped library does not name.
+    fn allocator_that_jumps_to(&self, target: u64) -> Option<&'static str> {
+        let jumps_of = |name: &'static str| {
+            let body = self.function_at(self.symbol_address(name)?)?;
+            Some(x86_64::jump_targets(self.bytes(body.clone())?, body.start.0).map(move |target| (target, name)))
+        };
+        let find_all = || ["malloc", "free", "calloc"].into_iter().filter_map(jumps_of).flatten().collect();
+        let jumps = self.symbol_table().allocator_jumps.get_or_init(find_all);
+        jumps.iter().find(|(known, _)| *known == target).map(|(_, name)| *name)
+    }
+
+    /// Where the functions start whose raw names contain `part`.
+    pub(crate) fn functions_named_with<'a>(&'a self, part: &'a str) -> impl Iterator<Item = FileAddr> + 'a {
+        let (file, finder) = (self.full_table_file().0, memchr::memmem::Finder::new(part));
+        let functions =
+            file.symbols(elf::SHT_SYMTAB).filter(|symbol| symbol.is_defined && symbol.kind == elf::STT_FUNC);
+        let named = functions.filter(move |symbol| finder.find(file.string_at(symbol.name_offset)).is_some());
+        named.map(|symbol| FileAddr(symbol.addresses.start))
     }
 
     /// The variable that contains `address`.
@@ -95,7 +118,11 @@ impl Binary {
             let (file, is_debug_file) = self.full_table_file();
             file.symbols(elf::SHT_SYMTAB).for_each(|symbol| add(symbol, is_debug_file));
             self.elf.symbols(elf::SHT_DYNSYM).for_each(|symbol| add(symbol, false));
-            SymbolTable { functions: RangeMap::new(functions), variables: RangeMap::new(variables) }
+            SymbolTable {
+                functions: RangeMap::new(functions),
+                variables: RangeMap::new(variables),
+                allocator_jumps: OnceLock::new(),
+            }
         })
     }
 

@@ -60,7 +60,7 @@ impl Binary {
         memchr::memmem::find_iter(bytes, text).map(move |at| &bytes[at + text.len()..])
     }
 
-    pub(crate) fn is_native_machine(&self) -> bool {
+    pub fn is_native_machine(&self) -> bool {
         self.elf.machine == x86_64::MACHINE
     }
 

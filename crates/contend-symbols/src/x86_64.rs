@@ -50,6 +50,12 @@ pub(crate) fn call_ending(code: &[u8; LONGEST_CALL]) -> Option<Call> {
     (0..LONGEST_CALL).any(|start| is_indirect_call(&code[start..])).then_some(Call::Indirect)
 }
 
+/// The targets of whatever can be read as a long jump in `code`, which begins at `start`.
+pub(crate) fn jump_targets(code: &[u8], start: u64) -> impl Iterator<Item = u64> {
+    let jumps = (start + 5..).zip(code.array_windows()).filter(|(_, bytes)| bytes[0] == 0xe9);
+    jumps.map(|(next, &[_, a, b, c, d])| next.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()))
+}
+
 /// True if `function` starts by setting up a frame pointer that is still in place at `offset`.
 pub(crate) fn has_frame_pointer_at(function: &[u8], offset: usize) -> bool {
     const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];

@@ -12,6 +12,7 @@ mod event;
 pub mod kernel;
 mod marks;
 mod merge;
+pub mod missing;
 mod reader;
 pub mod runtime;
 pub mod sampling;

@@ -47,6 +47,10 @@ fn is_any(stems: &[&str], file_name: &str) -> bool {
     stems.iter().any(|stem| file_name.strip_prefix(stem).is_some_and(|rest| ends_word(stem, rest)))
 }
 
+pub fn is_libc(file_name: &str) -> bool {
+    is_any(&["libc.so", "libc-2"], file_name)
+}
+
 pub fn is_openmp(file_name: &str) -> bool {
     is_any(OPENMP, file_name)
 }

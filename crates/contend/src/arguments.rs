@@ -82,7 +82,7 @@ pub struct Recording {
     /// Where the recording goes; takes {host}, {pid} and {rank}. An earlier one is kept as TRACE.old
     #[arg(short, long, value_name = "TRACE", default_value = options::placeholders::default_output(), value_parser = options::placeholders::path())]
     pub output: PathBuf,
-    /// The most that observing may slow the program
+    /// The most that samples and experiments may slow the program; hooks come on top
     #[arg(long, value_name = "PERCENT", default_value = "3", value_parser = percent)]
     pub budget: f64,
     /// Record every call of these functions, whatever it costs (repeatable)

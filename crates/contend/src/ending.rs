@@ -16,6 +16,11 @@ impl From<ExitStatus> for Ending {
 }
 
 impl Ending {
+    /// The program's own failure matters more than ours.
+    pub fn or(self, code: i32) -> Ending {
+        if self == Ending::Code(0) { Ending::Code(code) } else { self }
+    }
+
     #[allow(unsafe_code)]
     pub fn exit(self) -> ! {
         match self {

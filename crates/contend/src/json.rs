@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::ser::{CompactFormatter, Formatter, PrettyFormatter, Serializer};
 
-use crate::destination::{check_writable, written};
+use crate::destination::{self, written};
 use crate::failure::Failure;
 
 pub enum Json {
@@ -16,12 +16,13 @@ pub enum Json {
 }
 
 impl Json {
-    pub fn new(path: Option<&Path>, recordings: &[&Path]) -> Result<Json, Failure> {
+    /// `others` are the files that the command reads and writes.
+    pub fn new(path: Option<&Path>, others: &[&Path]) -> Result<Json, Failure> {
         let Some(path) = path else { return Ok(Json::Nowhere) };
         if path == Path::new("-") {
             return Ok(Json::StandardOutput);
         }
-        check_writable("--json", path, recordings).map(|()| Json::File(path.to_owned()))
+        destination::JSON.check(path, others).map(|()| Json::File(path.to_owned()))
     }
 
     pub fn takes_standard_output(&self) -> bool {
@@ -56,7 +57,7 @@ impl Json {
         let (path, result) = match self {
             Json::Nowhere => return Ok(()),
             Json::StandardOutput => (Path::new("standard output"), write(&mut io::stdout().lock())),
-            Json::File(path) => (path.as_path(), std::fs::File::create(path).and_then(|mut file| write(&mut file))),
+            Json::File(path) => (path.as_path(), destination::create(path).and_then(|mut file| write(&mut file))),
         };
         written(path, result)
     }

@@ -6,12 +6,14 @@ mod demo_program;
 mod destination;
 mod ending;
 mod failure;
+mod findings;
 mod html;
 mod json;
 mod options;
 mod progress;
 mod recording;
 mod samples;
+mod table;
 mod terminal;
 mod text;
 

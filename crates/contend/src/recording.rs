@@ -9,7 +9,7 @@ use std::sync::mpsc::sync_channel;
 
 use contend_analysis::query::{Filter, Focus, Member, Names, Query, Survey};
 use contend_analysis::{Analysis, Report};
-use contend_trace::{Damage, Item, ReadError, Reader};
+use contend_trace::{Damage, Definition, Item, ReadError, Reader};
 
 use crate::failure::Failure;
 use crate::progress::Watched;
@@ -60,6 +60,17 @@ pub fn read(
     })
 }
 
+/// A recording of `contend cache` has no events, and would pass for one of a run without fault.
+fn with_events(path: &Path, item: std::io::Result<Item>) -> Result<Item, Failure> {
+    match item.map_err(|cause| unreadable(path, cause))? {
+        Item::Definition(Definition::Cache(_)) => Err(Failure::Usage(format!(
+            "{path:?} has only cache emulation; see it with: contend cache {}",
+            path.display()
+        ))),
+        item => Ok(item),
+    }
+}
+
 /// The first of two passes, for the names that a query needs from its start.
 fn survey(path: &Path, filter: &Filter) -> Result<Survey, Failure> {
     if std::fs::metadata(path).is_ok_and(|file| !file.is_file() && !file.is_dir()) {
@@ -67,7 +78,7 @@ fn survey(path: &Path, filter: &Filter) -> Result<Survey, Failure> {
     }
     let (reader, mut survey) = (open_with_progress(path)?, Survey::default());
     for item in if filter.needs_thread_names() { reader } else { reader.definitions_only() } {
-        survey.take(item.map_err(|cause| unreadable(path, cause))?);
+        survey.take(with_events(path, item)?);
     }
     Ok(survey)
 }
@@ -86,7 +97,7 @@ pub fn query<T>(
 pub fn analyse(path: &Path, is_illustrated: bool) -> Result<Report, Failure> {
     let (mut reader, mut analysis) = (open_with_progress(path)?, Analysis::illustrated(is_illustrated));
     while let Some(item) = reader.next() {
-        let item = item.map_err(|cause| unreadable(path, cause))?;
+        let item = with_events(path, item)?;
         if Focus::is_called_for(&item) {
             drop(reader);
             return focus(path, &Filter::default(), is_illustrated).map(Member::into_report);

@@ -2,15 +2,13 @@
 
 use std::fmt::Write as _;
 
-use anstyle::Style;
 use contend_analysis::duration;
 use contend_analysis::sampling::{SampledEvent, Sampling};
 use contend_trace::sampling::{Level, Observation};
 
-use crate::terminal::{paragraph, place};
+use crate::findings::place;
+use crate::terminal::{BOLD, paragraph};
 use crate::text::{percent, short_name};
-
-const BOLD: Style = Style::new().bold();
 
 pub fn observation_name(observation: Observation) -> &'static str {
     match observation {

@@ -4,7 +4,7 @@
 pub fn printable(text: &str) -> String {
     let is_unsafe = |letter: char| {
         letter.is_control()
-            || matches!(letter, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            || matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     text.chars()
         .map(|letter| if is_unsafe(letter) { letter.escape_default().to_string() } else { letter.into() })

@@ -125,13 +125,16 @@ pub unsafe fn context_sp(context: usize) -> u64 {
     unsafe { ((context + 160) as *const u64).read() }
 }
 
-/// The stack pointer in one of glibc's jump buffers, where it is scrambled with the thread's pointer guard.
+/// Where glibc kept its pointer guard before 2.44, from the thread pointer.
+pub const POINTER_GUARD: usize = 48;
+
+/// The stack pointer in one of glibc's jump buffers, where it is scrambled with the pointer guard.
 ///
 /// # Safety
 /// `buffer` must point at one.
-pub unsafe fn jump_buffer_sp(buffer: usize) -> u64 {
-    // SAFETY: left to the caller; and the guard is a part of every thread's header.
-    unsafe { ((buffer + 48) as *const u64).read().rotate_right(17) ^ ((thread_pointer() + 48) as *const u64).read() }
+pub unsafe fn jump_buffer_sp(buffer: usize, guard: u64) -> u64 {
+    // SAFETY: left to the caller.
+    unsafe { ((buffer + 48) as *const u64).read().rotate_right(17) ^ guard }
 }
 
 /// # Safety

@@ -2,7 +2,7 @@
 
 use contend_abi::{Kind, MarkWord};
 
-use crate::{markers, marks};
+use crate::{kernel, markers, marks};
 
 fn note_call(function: usize, is_exit: bool) {
     if is_exit || !marks::is_stopped() {
@@ -10,9 +10,23 @@ fn note_call(function: usize, is_exit: bool) {
     }
 }
 
+/// Another library's IFUNC resolver may call a hook before the loader has filled in the agent's pointers.
+fn is_relocated() -> bool {
+    static BYTE: u8 = 0;
+    static POINTER: &u8 = &BYTE;
+    // SAFETY: a reference can be read as an address.
+    unsafe { (&raw const POINTER).cast::<usize>().read_volatile() == &raw const BYTE as usize }
+}
+
 hooks! {
     // Every libc has this, and it makes no system call and takes no lock. So markers need no library of their own.
-    fn getauxval[_](key) { if key == markers::KEY { markers::bind as *const () as usize } else { getauxval(key) } }
+    fn getauxval[_](key) {
+        match key {
+            markers::KEY => markers::bind as *const () as usize,
+            _ if is_relocated() => getauxval(key),
+            _ => kernel::auxiliary_value(key),
+        }
+    }
 
     fn __cyg_profile_func_enter[_](function, caller) {
         let result = __cyg_profile_func_enter(function, caller);

@@ -10,8 +10,17 @@ use crate::wait::Wait;
 use crate::{arch, calls, experiment, process, thread, zones};
 
 static CANCELS_ANYWHERE: AtomicBool = AtomicBool::new(false);
+static HAS_STARTED_THREADS: AtomicBool = AtomicBool::new(false);
+
+/// Before glibc 2.34, other libraries' constructors run before the agent's.
+pub fn note_early_threads() {
+    if HAS_STARTED_THREADS.load(Relaxed) {
+        before_thread_starts();
+    }
+}
 
 fn before_thread_starts() {
+    HAS_STARTED_THREADS.store(true, Relaxed);
     if process::session().is_some() && process::become_threaded() {
         thread::watch_for_ends();
         zones::reserve(false);

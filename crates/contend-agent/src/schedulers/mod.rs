@@ -8,11 +8,12 @@ mod ompt;
 pub mod parking;
 pub mod tokio;
 
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use contend_abi::{Header, Hook, Kind, Survey};
 
+use crate::interpose::{dlerror, dlvsym};
 use crate::{arch, clock, kernel, marks, process};
 
 /// A busy or stopped recorder delays the program's start by no more than this.
@@ -20,6 +21,17 @@ const LONGEST_SURVEY_NS: u64 = 1_000_000_000;
 
 /// Until then, a `longjmp` cannot change stacks.
 static HAS_FIBERS: AtomicBool = AtomicBool::new(false);
+static POINTER_GUARD: AtomicU64 = AtomicU64::new(0);
+
+pub fn find_pointer_guard() {
+    // SAFETY: the names end in a zero byte, and either place holds a word.
+    let guard = unsafe {
+        let exported = dlvsym(0, c"__pointer_chk_guard".as_ptr(), c"GLIBC_PRIVATE".as_ptr());
+        dlerror();
+        (if exported == 0 { arch::thread_pointer() + arch::POINTER_GUARD } else { exported } as *const u64).read()
+    };
+    POINTER_GUARD.store(guard, Relaxed);
+}
 
 /// Only the recorder reads symbols, so it is asked, once for each executable.
 pub fn are_linked_in(header: &Header) -> bool {
@@ -57,7 +69,9 @@ pub extern "C" fn enter(word: u32, arguments: &mut [usize; 3], sp: u64) {
             Hook::MakeContext => make(arch::context_stack(first), second),
             Hook::SwapContext => switch(arch::context_sp(second)),
             Hook::SetContext => switch(arch::context_sp(first)),
-            Hook::LongJump if HAS_FIBERS.load(Relaxed) => switch(arch::jump_buffer_sp(first)),
+            Hook::LongJump if HAS_FIBERS.load(Relaxed) => {
+                switch(arch::jump_buffer_sp(first, POINTER_GUARD.load(Relaxed)))
+            }
             Hook::LongJump => {}
             Hook::BoostMake => make([first.wrapping_sub(second) as u64, second as u64], third),
             Hook::BoostJump => switch(first as u64),

@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use contend_abi::Kind;
 
+use crate::interpose::{NEXT, dlerror, dlsym};
 use crate::{marks, process, thread};
 
 const IS_WAITING: u64 = 1 << 63;
@@ -26,15 +27,12 @@ struct Tool {
 static TOOL: Tool = Tool { initialize, finalize, data: core::sync::atomic::AtomicU64::new(0) };
 
 unsafe extern "C" {
-    fn dlsym(handle: isize, name: *const c_char) -> usize;
-    fn dlerror() -> usize;
     fn getenv(name: *const c_char) -> usize;
 }
 
 /// A runtime takes one tool, so any other that the user has brought goes first.
 #[cfg_attr(preload, unsafe(no_mangle))]
 extern "C" fn ompt_start_tool(version: u32, runtime: *const c_char) -> usize {
-    const NEXT: isize = -1;
     // SAFETY: the names end in a zero byte, and the next definition has this one's type.
     let (other, has_other_in_mind) = unsafe {
         let next: Option<extern "C" fn(u32, *const c_char) -> usize> =

@@ -29,7 +29,7 @@ pub fn is_lock_code(site: &Site) -> bool {
 pub fn locking_function(site: &Site) -> Option<&str> {
     const NO_OWN_LOCK: [&str; 7] = ["pthread_", "sem_", "mtx_", "cnd_", "syscall", "futex", "lll_"];
     let function = site.callees.last()?.trim_start_matches("__GI_").trim_start_matches('_');
-    let is_libc = site.library.as_ref().is_some_and(|name| name.starts_with("libc.") || name.starts_with("libc-"));
+    let is_libc = site.library.as_deref().is_some_and(contend_trace::runtime::is_libc);
     (is_libc && !function.contains("::") && !NO_OWN_LOCK.iter().any(|part| function.contains(part))).then_some(function)
 }
 

@@ -278,7 +278,7 @@ impl<'a> Query<'a> {
     pub fn missing(&self, damage: Damage) -> Vec<String> {
         let lost = (self.lost > 0)
             .then(|| format!("{} events: they were lost while recording. See contend report.", self.lost));
-        self.names.catalog.damage_lines(damage).chain(lost).collect()
+        self.names.catalog.missing_events().chain(self.names.catalog.damage_lines(damage)).chain(lost).collect()
     }
 
     #[inline]

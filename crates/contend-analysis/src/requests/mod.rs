@@ -190,9 +190,7 @@ impl Requests {
 
     fn recording(&self, damage: Damage) -> Recording {
         let (catalog, summary) = (&self.catalog, self.catalog.summary.as_ref());
-        // What concerns only the findings does not matter here.
-        let matters = |line: &&String| !["Solo windows", "Source lines"].iter().any(|start| line.starts_with(start));
-        let mut missing: Vec<_> = catalog.missing.iter().filter(matters).cloned().collect();
+        let mut missing: Vec<_> = catalog.missing_events().collect();
         // A name that was tried as a function may have turned out to be a marker's.
         if let Some(of) = self.options.of.as_ref().filter(|_| !self.follower.names.is_empty()) {
             missing.retain(|line| !line.starts_with(&format!("Calls of '{}'", of.text)));

@@ -127,6 +127,9 @@ pub fn parse(text: &str, decimal: Option<Decimal>) -> Result<Log, Error> {
     let header = find_header(text)?;
     let (rows, is_label, time) = (header.rows(text), header.labels(text), header.time());
     let Header { line: title, separator, names } = header;
+    if names.starts_with(&["scope", "end_ns"]) {
+        return Err(title.error("this is a result of contend stat, whose gaps are already filled"));
+    }
     let (label_places, event_places): (Vec<_>, Vec<_>) = (0..names.len()).partition(|&place| is_label[place]);
     title.check_size(0, event_places.len())?;
     let shown = |line: Line<'_>| cells::owned(line.text, separator).into_iter().find_map(Decimal::shown_by);

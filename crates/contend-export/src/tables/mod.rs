@@ -76,15 +76,16 @@ impl Parquet {
         let rank = catalog.rank.map_or(NO_PARTITION.into(), |rank| rank.to_string());
         let name = trace.strip_suffix(".trace").unwrap_or(trace);
         let lead = if name.starts_with(['.', '_']) || name.is_empty() { "trace" } else { "" };
-        format!("host={host}/rank={rank}/{lead}{}.parquet", escaped(name)).into()
+        format!("host={host}/rank={rank}/{lead}{}-{}.parquet", escaped(name), catalog.origin().unwrap_or_default().0)
+            .into()
     }
 
-    pub fn new(folder: &Path, part: &Path, catalog: &Catalog) -> io::Result<Parquet> {
+    pub fn new(folder: &Path, part: &Path) -> io::Result<Parquet> {
         let path = |table: &str| folder.join(table).join(part);
         Ok(Parquet {
             folder: folder.into(),
             part: part.into(),
-            recording: (FxBuildHasher.hash_one((part, catalog.origin())) >> 1).into(),
+            recording: (FxBuildHasher.hash_one(part) >> 1).into(),
             calls: Table::new(&path("calls"), &schema::CALLS)?,
             events: Table::new(&path("events"), &schema::EVENTS)?,
             markers: Table::new(&path("markers"), &schema::MARKERS)?,
@@ -273,8 +274,11 @@ impl Parquet {
             [recording, id.0.into(), function, file, stack.place.line.into(), frames]
         })?;
         let recordings = self.list(("recordings", &schema::RECORDINGS), [()], |table, ()| {
-            let [trace, program] = [self.part.file_stem().and_then(|name| name.to_str()), catalog.program.as_deref()]
-                .map(|text| table.name(text));
+            let [trace, program] = [
+                self.part.file_stem().and_then(|name| Some(name.to_str()?.rsplit_once('-')?.0)),
+                catalog.program.as_deref(),
+            ]
+            .map(|text| table.name(text));
             [
                 recording,
                 trace,

@@ -25,12 +25,9 @@ impl Access {
 
 /// Such an event opens at user level, and then reads zero for ever.
 fn is_kernels_own(event: &Event) -> bool {
-    const SWITCHES: [u32; 3] =
-        [sys::PERF_COUNT_SW_CONTEXT_SWITCHES, sys::PERF_COUNT_SW_CPU_MIGRATIONS, sys::PERF_COUNT_SW_CGROUP_SWITCHES];
     event.encodings.iter().any(|encoding| match encoding.kind {
-        sys::PERF_TYPE_SOFTWARE => SWITCHES.map(u64::from).contains(&encoding.config[0]),
         sys::PERF_TYPE_TRACEPOINT => !event.name.starts_with("syscalls:"),
-        _ => false,
+        _ => encoding.is_about_switches(),
     })
 }
 

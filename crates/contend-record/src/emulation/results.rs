@@ -154,10 +154,7 @@ impl Writer {
         for (module, weight) in without_lines {
             let module = &self.spaces.program.modules.all[module.0 as usize];
             if weight > total / 10 && !module.is_runtime {
-                self.sink.missing(format!(
-                    "Source lines: {} has no debug information. Build it with -g, or install its debug package.",
-                    module.name
-                ));
+                self.sink.missing(contend_trace::missing::no_debug_information(&module.name));
             }
         }
     }

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use crate::agent::library::Library;
 use crate::agent::segment::Segment;
 use crate::host::{self, clock, quota::Quota, topology};
-use crate::perf::Kernel;
+use crate::perf::{Kernel, Scope};
 use crate::program::memory;
 
 pub struct Check {
@@ -27,7 +27,8 @@ pub fn checkup() -> Vec<Check> {
     if let Some(line) = host::processor::UNSUPPORTED {
         return vec![check("processor", Err(line.into()))];
     }
-    let kernel = Kernel::follow_children().map_err(|refusal| refusal.missing());
+    let kernel = host::scheduling::ManyDescriptors::during(|| Kernel::open(Scope::Children, false))
+        .map_err(|refusal| refusal.missing());
     let cpus = topology::allowed_cpus(None).len();
     let quota =
         Quota::of(std::process::id()).map_or(String::new(), |quota| format!(", with a quota of {:.2}", quota.cpus));

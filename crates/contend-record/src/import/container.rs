@@ -113,7 +113,7 @@ impl Container {
                 if std::mem::replace(&mut self.has_ended, true) {
                     return Ok(Step::End);
                 }
-                self.decompressor.end()?;
+                self.description.lacks_last_block = self.decompressor.end();
                 continue;
             }
             let (header, mut body) = (Header::of(record).expect("a whole record"), Fields(&record[HEADER_BYTES..]));

@@ -292,6 +292,11 @@ impl Conversion {
             scribes.entry(index).or_insert_with(|| scribe(description, index, timekeeper, sink));
         }
         scribes.values().for_each(|scribe| scribe.write_shortfall(sink));
+        if description.lacks_last_block {
+            sink.missing(
+                "The last samples: the compressed data stops within a block, as perf may leave it. Record without -z.",
+            );
+        }
         if description.has_hardware_trace {
             sink.missing("The processor's own trace (Intel PT, Arm SPE): Contend does not decode it. Turn it into samples with perf inject --itrace.");
         }

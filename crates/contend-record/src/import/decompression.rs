@@ -19,7 +19,8 @@ pub struct Decompressor {
     output: Vec<u8>,
     /// How much of `output` has been handed over.
     taken: usize,
-    has_ended: bool,
+    /// It has ended, with a whole block.
+    is_whole: bool,
 }
 
 impl Decompressor {
@@ -31,15 +32,14 @@ impl Decompressor {
         self.decoder.is_some()
     }
 
-    /// Says that nothing more will be fed.
-    pub fn end(&mut self) -> Result<(), Flaw> {
-        if !std::mem::replace(&mut self.has_ended, true) && !self.input.is_empty() {
-            return Err(Flaw::Cut("its compressed records"));
-        }
+    /// Says that nothing more will be fed. True if the last block is not whole: perf never writes the rest of one that
+    /// overflows its last record.
+    pub fn end(&mut self) -> bool {
+        self.is_whole = std::mem::take(&mut self.input).is_empty();
         if self.decoder.as_ref().is_some_and(|decoder| !decoder.is_finished()) {
             self.feed(&EMPTY_LAST_BLOCK);
         }
-        Ok(())
+        !self.is_whole
     }
 
     /// Puts the next record in `record`, if a whole one has come.
@@ -54,7 +54,7 @@ impl Decompressor {
                     return Ok(true);
                 }
                 _ if self.decode_block()? => {}
-                _ if self.has_ended && self.taken < self.output.len() => {
+                _ if self.is_whole && self.taken < self.output.len() => {
                     return Err(Flaw::Cut("its compressed records"));
                 }
                 _ => return Ok(false),

@@ -38,6 +38,7 @@ pub struct Description {
     pub cpus: u32,
     pub cycles_per_nanosecond: Option<f64>,
     pub has_hardware_trace: bool,
+    pub lacks_last_block: bool,
     pmus: FxHashMap<u32, String>,
     by_id: FxHashMap<u64, usize>,
 }

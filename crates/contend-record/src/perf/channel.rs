@@ -2,7 +2,6 @@
 //!
 //! Inherited events can be mapped only per CPU, so there is one ring for each, and a copy of every event for each.
 
-use std::ffi::CString;
 use std::io;
 use std::ops::Range;
 
@@ -19,15 +18,13 @@ pub struct Request {
     pub attributes: Attributes,
     /// An event that must lead its group.
     pub leader: Option<Attributes>,
-    /// For a tracepoint.
-    pub filter: Option<CString>,
     /// Where its unit exists, if not on every CPU.
     pub cpus: Option<Vec<Cpu>>,
 }
 
 impl From<Attributes> for Request {
     fn from(attributes: Attributes) -> Request {
-        Request { attributes, leader: None, filter: None, cpus: None }
+        Request { attributes, leader: None, cpus: None }
     }
 }
 
@@ -37,8 +34,6 @@ pub enum Scope<'a> {
     Children,
     /// These threads, and those that they start.
     Threads(&'a [Tid]),
-    /// Whatever runs. Needs privilege.
-    Machine,
 }
 
 struct Opened {
@@ -77,14 +72,13 @@ impl Channel {
     /// of two, or fewer if locked memory is short.
     pub fn open(requests: &[Request], scope: Scope<'_>, pages: usize) -> io::Result<Channel> {
         let tids = match scope {
-            Scope::Children => vec![Some(Tid(0))],
-            Scope::Threads(tids) => tids.iter().copied().map(Some).collect(),
-            Scope::Machine => vec![None],
+            Scope::Children => &[Tid(0)],
+            Scope::Threads(tids) => tids,
         };
         let layout = Layout::of(&requests.first().ok_or(io::ErrorKind::InvalidInput)?.attributes);
         let mut channel = Channel { layout, rings: Vec::new(), events: Vec::new(), threads_missed: 0 };
         let cpus = topology::online_cpus();
-        for tid in tids {
+        for &tid in tids {
             match channel.add(requests, tid, &cpus, pages) {
                 Ok(()) => {}
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
@@ -96,7 +90,7 @@ impl Channel {
     }
 
     /// Opens all of one thread's events, or none.
-    fn add(&mut self, requests: &[Request], tid: Option<Tid>, cpus: &[Cpu], pages: usize) -> io::Result<()> {
+    fn add(&mut self, requests: &[Request], tid: Tid, cpus: &[Cpu], pages: usize) -> io::Result<()> {
         let (mut owners, mut others) = (Vec::<(Cpu, Opened)>::new(), Vec::new());
         for &cpu in cpus {
             let is_here = |(_, request): &(_, &Request)| request.cpus.as_ref().is_none_or(|own| own.contains(&cpu));
@@ -147,14 +141,13 @@ impl Channel {
     }
 }
 
-fn open(index: usize, request: &Request, tid: Option<Tid>, cpu: Cpu) -> io::Result<Opened> {
+fn open(index: usize, request: &Request, tid: Tid, cpu: Cpu) -> io::Result<Opened> {
     let open = |mut attributes: Attributes, leader| {
-        attributes.set_inherit(tid.is_some().into());
-        Event::open(&attributes, tid, Some(cpu), leader)
+        attributes.set_inherit(1);
+        Event::open(&attributes, Some(tid), Some(cpu), leader)
     };
     let leader = request.leader.map(|attributes| open(attributes, None)).transpose()?;
     let event = open(request.attributes, leader.as_ref())?;
-    request.filter.iter().try_for_each(|expression| event.filter(expression))?;
     Ok(Opened { request: index, event, _leader: leader })
 }
 

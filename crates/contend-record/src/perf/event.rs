@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
@@ -71,25 +70,11 @@ impl Event {
         checked(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) }).map(drop)
     }
 
-    /// Keeps only the hits of a tracepoint that match an expression over its fields.
-    pub fn filter(&self, expression: &CStr) -> io::Result<()> {
-        // SAFETY: the descriptor is a perf event, and the kernel only reads the text.
-        checked(unsafe { ioctls::SET_FILTER(self.0.as_raw_fd(), expression.as_ptr().cast_mut()) }).map(drop)
-    }
-
     /// Also switches every inherited copy.
     pub fn switch(&self, on: bool) {
-        self.switch_with(on, 0);
-    }
-
-    pub fn switch_group(&self, on: bool) {
-        self.switch_with(on, sys::PERF_IOC_FLAG_GROUP);
-    }
-
-    fn switch_with(&self, on: bool, flags: u32) {
         let request = if on { ioctls::ENABLE } else { ioctls::DISABLE };
         // SAFETY: the descriptor is a perf event.
-        unsafe { request(self.0.as_raw_fd(), flags) };
+        unsafe { request(self.0.as_raw_fd(), 0) };
     }
 
     /// Switches the event on until it has fired this often.

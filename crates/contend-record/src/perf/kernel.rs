@@ -4,13 +4,16 @@
 
 use contend_trace::{Nanos, Tid};
 use perf_event_open_sys::bindings as sys;
+use rustix::process::{Resource, getrlimit};
 
 use super::{Attributes, Batch, Channel, REGISTER_MASK, Refusal, Scope, recording_attributes};
+use crate::host::topology;
 
 pub const SAMPLE_PERIOD: Nanos = Nanos(997_000);
 /// A prime, so that faults in a loop are not always sampled at the same point of it.
 pub const FAULT_PERIOD: u32 = 401;
 const RING_PAGES: usize = 128;
+const TIGHT_BYTES: u64 = 256 << 10;
 const KINDS: [Kind; 4] = [Kind::Tracker, Kind::Switches, Kind::Samples, Kind::Faults];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,29 +65,26 @@ pub struct Kernel {
     channel: Channel,
     /// Those that were attached to, if any.
     threads: Option<Vec<Tid>>,
+    wanted_pages: usize,
 }
 
 impl Kernel {
-    /// Observes this thread, and so every process that it starts from now on.
-    pub fn follow_children() -> Result<Kernel, Refusal> {
-        Kernel::open(None)
-    }
-
-    /// Observes the given threads, and those that they start.
-    pub fn attach(tids: &[u32]) -> Result<Kernel, Refusal> {
-        Kernel::open(Some(tids.iter().copied().map(Tid).collect()))
-    }
-
-    fn open(threads: Option<Vec<Tid>>) -> Result<Kernel, Refusal> {
-        let scope = threads.as_deref().map_or(Scope::Children, Scope::Threads);
+    /// Observes the threads in `scope`. `leaves_room` is for the rings of an event that the user chose.
+    pub fn open(scope: Scope<'_>, leaves_room: bool) -> Result<Kernel, Refusal> {
+        // A full ring takes all that the kernel grants for each CPU. Any more comes out of the limit on locked memory.
+        let room =
+            getrlimit(Resource::Memlock).current.map(|bytes| bytes / topology::online_cpus().len().max(1) as u64);
+        let wanted_pages =
+            if leaves_room && room.is_some_and(|room| room <= TIGHT_BYTES) { RING_PAGES / 2 } else { RING_PAGES };
+        let threads = if let Scope::Threads(tids) = scope { Some(tids.to_vec()) } else { None };
         let open = |more_fields: u32| {
             let with_more =
                 |own: Attributes| Attributes { sample_type: own.sample_type | u64::from(more_fields), ..own };
-            Channel::open(&KINDS.map(|kind| with_more(kind.attributes()).into()), scope, RING_PAGES)
+            Channel::open(&KINDS.map(|kind| with_more(kind.attributes()).into()), scope, wanted_pages)
         };
         // Linux 5.11 and later tell whether a faulting page was there.
         let channel = open(sys::PERF_SAMPLE_DATA_PAGE_SIZE).or_else(|_| open(0)).map_err(Refusal)?;
-        Ok(Kernel { channel, threads })
+        Ok(Kernel { channel, threads, wanted_pages })
     }
 
     /// For opening more events on the same threads.
@@ -96,7 +96,7 @@ impl Kernel {
     pub fn shortfall(&self) -> Option<String> {
         match (self.channel.threads_missed, self.channel.ring_size()) {
             (missed @ 1.., _) => Some(format!("{missed} threads: too few file descriptors. Raise ulimit -n.")),
-            (_, bytes) if bytes < RING_PAGES * 4096 => Some(format!(
+            (_, bytes) if bytes < self.wanted_pages * 4096 => Some(format!(
                 "Room for bursts of samples: locked memory allows only {} KiB per CPU. Raise ulimit -l.",
                 bytes >> 10
             )),

@@ -41,11 +41,6 @@ impl Catalog {
         self.pmus.iter().filter(|pmu| pmu.is_core()).count()
     }
 
-    /// The folder of a PMU, for its `caps` and `format`.
-    pub fn folder(&self, pmu: &str) -> PathBuf {
-        self.root.join("sys/bus/event_source/devices").join(pmu)
-    }
-
     /// Every name that [`Catalog::parse`] knows here, whether or not the processor can count it.
     pub fn names(&self) -> Vec<String> {
         let tracepoints = self.tracefs().map_or(Vec::new(), |tracefs| tracefs.matching("*", "*"));

@@ -56,6 +56,18 @@ pub struct Encoding {
     pub needs_counter: bool,
 }
 
+impl Encoding {
+    /// Of the kernel's software events, these never happen at the user's level.
+    pub fn is_about_switches(&self) -> bool {
+        const SWITCHES: [u32; 3] = [
+            sys::PERF_COUNT_SW_CONTEXT_SWITCHES,
+            sys::PERF_COUNT_SW_CPU_MIGRATIONS,
+            sys::PERF_COUNT_SW_CGROUP_SWITCHES,
+        ];
+        self.kind == sys::PERF_TYPE_SOFTWARE && SWITCHES.map(u64::from).contains(&self.config[0])
+    }
+}
+
 impl Event {
     /// The event's identity and modifiers. All else is zero, for the caller to fill in.
     pub fn attributes(&self, encoding: &Encoding) -> sys::perf_event_attr {

@@ -31,7 +31,9 @@ impl Pmu {
             let folder = devices.join(&name);
             Some(Pmu { name, kind: read_setting(folder.join("type"))?.parse().ok()?, folder })
         };
-        entries(devices).into_iter().filter_map(read).collect()
+        // A kind of core whose CPUs are all offline refuses every event.
+        let is_online = |pmu: &Pmu| read_setting(pmu.folder.join("cpus")).is_none_or(|cpus| !cpus.is_empty());
+        entries(devices).into_iter().filter_map(read).filter(is_online).collect()
     }
 
     /// Whether it is the counters of a kind of core. Other PMUs list their CPUs in `cpumask`.

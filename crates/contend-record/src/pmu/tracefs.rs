@@ -33,9 +33,9 @@ impl Tracefs {
                 events: format!("/proc/self/fd/{}/events", mount.as_raw_fd()).into(),
                 _mount: Some(mount),
             }),
-            _ if error.kind() == ErrorKind::PermissionDenied => {
-                Err("this user may not read /sys/kernel/tracing. Run as root, or remount it with -o mode=755.")
-            }
+            _ if error.kind() == ErrorKind::PermissionDenied => Err(
+                "this user may not read /sys/kernel/tracing. Run as root, or remount it with -o mode=750,gid=YOUR_GROUP.",
+            ),
             _ => Err("tracefs is not mounted. As root: mount -t tracefs nodev /sys/kernel/tracing"),
         }
     }

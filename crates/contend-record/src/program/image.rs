@@ -277,7 +277,7 @@ impl Image {
             _ if !traits.is_64_bit => "is a 32-bit program. Build it for 64 bits.",
             None => "is linked statically, so it cannot load the agent. Link it dynamically.",
             Some(loader) if loader.contains("musl") => "uses musl, which cannot load the agent. Link it with glibc.",
-            _ if !self.mappings().any(|mapping| mapping.module.name.starts_with("libc.so")) => return None,
+            _ if !self.mappings().any(|mapping| contend_trace::runtime::is_libc(&mapping.module.name)) => return None,
             _ if self.mappings().any(|mapping| mapping.module.is_agent) => {
                 "could not join the recording from another user, IPC namespace or seccomp filter. Run it under Contend directly."
             }

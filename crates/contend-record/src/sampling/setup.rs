@@ -162,11 +162,7 @@ fn most_precise(
     attempt: Attempt<'_>,
 ) -> Result<Request, String> {
     let mut attributes = event.attributes(encoding);
-    // Of the kernel's own events, only the clocks and the faults ever happen at the user's level.
-    let is_of_kernel = encoding.kind == sys::PERF_TYPE_TRACEPOINT
-        || (encoding.kind == sys::PERF_TYPE_SOFTWARE
-            && [sys::PERF_COUNT_SW_CONTEXT_SWITCHES, sys::PERF_COUNT_SW_CPU_MIGRATIONS]
-                .contains(&(attributes.config as u32)));
+    let is_of_kernel = encoding.kind == sys::PERF_TYPE_TRACEPOINT || encoding.is_about_switches();
     // IBS cannot leave the kernel out by itself, and refuses to be asked unless its driver may filter.
     let has_filter = catalog.parse("ibs_op/swfilt=1/").is_ok();
     if !event.modifiers.names_privilege() && !is_of_kernel && (has_filter || !is_ibs(encoding)) {
@@ -178,7 +174,9 @@ fn most_precise(
     let levels = match event.modifiers.precision() {
         _ if !encoding.needs_counter || is_ibs(encoding) => 0..=0,
         Precision::Level(level @ 1..) => level..=level,
-        _ => u8::from(is_memory)..=3,
+        // At 3, Intel's small cores have one counter for loads and stores together.
+        _ if is_memory => 1..=2,
+        _ => 0..=3,
     };
     // Golden Cove cores give a load's data source only behind this event.
     let auxiliary = encoding.pmu.as_ref().filter(|_| attributes.config & 0xffff == LOAD_LATENCY).and_then(|pmu| {
@@ -186,7 +184,7 @@ fn most_precise(
         Some(perf::attributes(found.kind, found.config[0]))
     });
     attributes.sample_period = 1 << 20;
-    let mut request = Request { attributes, leader: auxiliary, filter: None, cpus: encoding.cpus.clone() };
+    let mut request = Request { attributes, leader: auxiliary, cpus: encoding.cpus.clone() };
     let mut refusal = String::new();
     for level in levels.rev() {
         request.attributes.set_precise_ip(level.into());
@@ -210,7 +208,11 @@ fn ask_for_fields(request: &mut Request, mechanism: Observation, stacks: Stacks,
         Observation::CounterSample => sys::PERF_SAMPLE_PERIOD,
         _ => sys::PERF_SAMPLE_PERIOD | sys::PERF_SAMPLE_ADDR | sys::PERF_SAMPLE_WEIGHT | sys::PERF_SAMPLE_DATA_SRC,
     };
-    if registers || stacks == Stacks::Dwarf {
+    if registers && mechanism == Observation::BufferedSample {
+        // Before Linux 6.15, all the records of a buffer got one copy of the user's registers.
+        fields |= sys::PERF_SAMPLE_REGS_INTR;
+        attributes.sample_regs_intr = REGISTER_MASK;
+    } else if registers || stacks == Stacks::Dwarf {
         fields |= sys::PERF_SAMPLE_REGS_USER;
         attributes.sample_regs_user = REGISTER_MASK;
     }

@@ -85,7 +85,7 @@ impl Plan {
         let pace =
             if is_clock { Pace::PerSample(Nanos(first.sample_period.max(SHORTEST_CLOCK_PERIOD))) } else { Pace::None };
         let scribe = Scribe::new(SamplerId(0), first.sample_period, pace, options.sampling.registers);
-        let was_cut = options.sampling.buffer.is_some() && channel.ring_size() < wanted;
+        let was_cut = channel.ring_size() < wanted;
         let (batch, spent, paused_at, own_samples, stated_at, ticks) = Default::default();
         Ok(Stream {
             setup,
@@ -167,7 +167,7 @@ impl Stream {
         if self.was_cut {
             let size = self.channel.ring_size() >> 10;
             sink.missing(format!(
-                "The buffer that was asked for: locked memory allows {size} KiB per CPU. Raise ulimit -l."
+                "Room for bursts of {name}: locked memory allows {size} KiB per CPU. Raise ulimit -l."
             ));
         }
         if let missed @ 1.. = self.channel.threads_missed {

@@ -155,6 +155,7 @@ fn allows_many_records(attributes: &Attributes) -> bool {
         sys::PERF_SAMPLE_DATA_SRC,
         sys::PERF_SAMPLE_PERIOD,
         sys::PERF_SAMPLE_WEIGHT,
+        sys::PERF_SAMPLE_REGS_INTR,
         time,
         registers,
     ];
@@ -176,8 +177,8 @@ fn pebs_gives_loads_and_stores_many_to_an_interrupt() {
         [(0x1cd, 30), (0x82d0, 0)]
     );
     let wanted =
-        sys::PERF_SAMPLE_ADDR | sys::PERF_SAMPLE_WEIGHT | sys::PERF_SAMPLE_DATA_SRC | sys::PERF_SAMPLE_REGS_USER;
-    assert!(events.iter().all(|event| event.precise_ip() == 3 && has(event, wanted) && allows_many_records(event)));
+        sys::PERF_SAMPLE_ADDR | sys::PERF_SAMPLE_WEIGHT | sys::PERF_SAMPLE_DATA_SRC | sys::PERF_SAMPLE_REGS_INTR;
+    assert!(events.iter().all(|event| event.precise_ip() == 2 && has(event, wanted) && allows_many_records(event)));
 }
 
 #[test]

@@ -121,7 +121,7 @@ impl Hooks {
     /// The writes that probe the schedulers in one mapping.
     pub fn plan(&mut self, image: &mut Image, mapping: &Mapping, process: &Process, sink: &mut Sink) -> Vec<Write> {
         let (signs, Some(binary)) = (self.signs(image, &mapping.module), mapping.binary()) else { return Vec::new() };
-        let has_contexts = mapping.module.name.starts_with("libc.so") || mapping.module.name.starts_with("libc-2");
+        let has_contexts = contend_trace::runtime::is_libc(&mapping.module.name);
         let has_contexts =
             has_contexts && image.mappings().any(|other| self.signs(image, &other.module).makes_contexts);
         let named = |hooks: &[(&str, Hook)]| {

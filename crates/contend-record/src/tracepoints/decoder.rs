@@ -129,7 +129,11 @@ impl Decoder {
             }
             Hook::CallStart { number } => {
                 let number = number.number(raw)?;
-                return match syscalls::Sysno::new(number as usize) {
+                // A 32-bit program has other numbers.
+                let program = scene.program.images.get(&scene.program.id_at(pid, time)?)?.program.as_ref();
+                let is_native =
+                    program.and_then(|program| program.binary.as_ref()).is_none_or(|binary| binary.is_native_machine());
+                return match syscalls::Sysno::new(number as usize).filter(|_| is_native) {
                     Some(call) => begin(false, name(call.name().as_bytes())),
                     None => begin(false, name(format!("system call {number}").as_bytes())),
                 };

@@ -102,9 +102,9 @@ impl Tracepoints {
                 },
             }
         }
-        lacks
-            .iter()
-            .for_each(|(reason, names)| sink.missing(format!("The kernel level ({}): {reason}", names.join(", "))));
+        lacks.iter().for_each(|(reason, names)| {
+            sink.missing(format!("{} ({}): {reason}", contend_trace::missing::KERNEL_LEVEL, names.join(", ")))
+        });
         level.sources.iter().for_each(|source| source.announce(Nanos::ZERO, true, sink));
         level.fault_count = FaultCount::open(scope).ok();
         level

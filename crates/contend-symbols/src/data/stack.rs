@@ -12,23 +12,14 @@ use crate::x86_64::STACK_POINTER;
 use crate::{DebugInfo, FileAddr};
 
 impl DebugInfo {
-    /// The path to the local at `offset_from_cfa` (usually negative) in the frame of the function at `pc`.
-    ///
-    /// [`crate::Unwinder::unwind_frames`] gives both. Only variables in scope at `pc` count, since slots are reused.
-    pub fn stack_path(&self, pc: FileAddr, offset_from_cfa: i64) -> Option<String> {
-        self.local_path(pc, offset_from_cfa, None)
-    }
-
-    /// The same for an address in a frame that reaches from its stack pointer to its canonical frame address. That
-    /// also finds the locals of a frame that was realigned, as for a variable aligned to a cache line.
+    /// The path to the local at `address`, in a frame of the function at `pc` that reaches from its stack pointer to its
+    /// canonical frame address. Only variables in scope at `pc` count, since slots are reused.
     pub fn path_in_frame(&self, pc: FileAddr, frame: Range<u64>, address: u64) -> Option<String> {
-        self.local_path(pc, address.wrapping_sub(frame.end) as i64, Some(frame.end.wrapping_sub(frame.start) as i64))
-    }
-
-    fn local_path(&self, pc: FileAddr, offset_from_cfa: i64, frame_bytes: Option<i64>) -> Option<String> {
+        let (offset_from_cfa, frame_bytes) =
+            (address.wrapping_sub(frame.end) as i64, frame.end.wrapping_sub(frame.start) as i64);
         let scopes = self.scopes_at(pc);
         let below_cfa = |register| {
-            register_below_cfa(&self.binary, pc, register).or(frame_bytes.filter(|_| register == STACK_POINTER))
+            register_below_cfa(&self.binary, pc, register).or((register == STACK_POINTER).then_some(frame_bytes))
         };
         let from_register = |register, offset: i64| offset.checked_sub(below_cfa(register)?);
         let frame_base = match scopes.first()?.operation(dw::DW_AT_frame_base) {

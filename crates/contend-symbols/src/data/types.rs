@@ -36,7 +36,7 @@ impl<'a> Type<'a> {
                 name = own_name;
             }
             if !is_alias(entry.tag()) {
-                return Some(Type { entry, name, is_lock });
+                return Some(Type { entry: entry.definition().unwrap_or(entry), name, is_lock });
             }
             entry = entry.follow(dw::DW_AT_type)?;
         }

@@ -12,6 +12,7 @@ use crate::compression::Reader;
 use crate::demangle;
 
 const MAX_ORIGINS: usize = 8;
+const MAX_UNITS_SEARCHED: usize = 16;
 const MAX_NESTING: usize = 32;
 
 #[derive(Clone)]
@@ -83,8 +84,42 @@ impl<'a> Entry<'a> {
             AttributeValue::DebugInfoRef(offset) | AttributeValue::DebugInfoRefSup(offset) => {
                 among(self.info.supplement.as_ref()?, offset)
             }
+            AttributeValue::DebugTypesRef(signature) => {
+                let &(index, offset) = self.info.units.types.get(&signature)?;
+                Entry::at(self.info, self.info.units.get(index, self.info)?, offset)
+            }
             _ => None,
         }
+    }
+
+    /// A C++ class may be described in full only in a type unit, or in the unit that has its constructor or its first
+    /// virtual function.
+    pub fn definition(&self) -> Option<Entry<'a>> {
+        if let Some(in_type_unit) = self.follow(dw::DW_AT_signature) {
+            return Some(in_type_unit);
+        }
+        let (info, name) = (self.info, self.name().filter(|_| self.has(dw::DW_AT_declaration))?);
+        let path = |entry: &Entry<'_>| entry.containers().map(|outer| outer.name()).collect::<Vec<_>>();
+        let (own_path, base) = (path(self), name.split('<').next()?);
+        let is_it = |entry: &Entry<'_>| {
+            !entry.has(dw::DW_AT_declaration) && entry.name().as_ref() == Some(&name) && path(entry) == own_path
+        };
+        let search = || {
+            let mangled = format!("{}{base}", base.len());
+            let mut tried = std::collections::HashSet::new();
+            let units = info.binary.functions_named_with(&mangled).flat_map(|start| info.indices_at(start.0));
+            units.filter(|index| tried.insert(*index)).take(MAX_UNITS_SEARCHED).find_map(|index| {
+                let unit = info.units.get(index, info)?;
+                let mut containers = unit.outline().containers();
+                Some((
+                    index,
+                    containers.find(|&offset| Entry::at(info, unit, offset).is_some_and(|entry| is_it(&entry)))?,
+                ))
+            })
+        };
+        let (index, offset) =
+            *info.definitions.lock().ok()?.entry((name.clone(), own_path.clone())).or_insert_with(search).as_ref()?;
+        Entry::at(info, info.units.get(index, info)?, offset)
     }
 
     /// This entry, then the abstract instances and declarations that it takes attributes from.

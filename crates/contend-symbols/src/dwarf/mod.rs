@@ -10,10 +10,11 @@ mod split;
 mod unit;
 mod variables;
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use gimli::SectionId;
 
@@ -26,6 +27,10 @@ pub use frames::Frame;
 use unit::{Unit, Units};
 
 type Dwarf = gimli::Dwarf<Reader>;
+/// A type's name, and those of what it is declared in.
+type QualifiedName = (String, Vec<Option<String>>);
+/// A unit's index, and an entry in it.
+type Place = (usize, gimli::UnitOffset);
 
 /// Source lines, inlined functions and the types of data.
 pub struct DebugInfo {
@@ -40,6 +45,7 @@ pub struct DebugInfo {
     unlisted_ranges: OnceLock<RangeMap<usize>>,
     /// Where each unit's part of `.debug_addr` starts, sorted.
     address_tables: OnceLock<Vec<(usize, usize)>>,
+    definitions: Mutex<HashMap<QualifiedName, Option<Place>>>,
 }
 
 impl DebugInfo {
@@ -62,6 +68,7 @@ impl DebugInfo {
             unlisted_ranges: OnceLock::new(),
             address_tables: OnceLock::new(),
             package: OnceLock::new(),
+            definitions: Mutex::default(),
             supplement,
             units,
         })
@@ -69,9 +76,13 @@ impl DebugInfo {
 
     /// The units that claim `address`. Several can, when the linker has merged copies of a function.
     fn units_at(&self, address: u64) -> impl Iterator<Item = &Unit> {
+        self.indices_at(address).filter_map(|index| self.units.get(index, self))
+    }
+
+    fn indices_at(&self, address: u64) -> impl Iterator<Item = usize> {
         let mut listed = self.listed_ranges.containing(address).peekable();
         let unlisted = listed.peek().is_none().then(|| self.unlisted_ranges().containing(address));
-        listed.chain(unlisted.into_iter().flatten()).filter_map(|(_, index)| self.units.get(*index, self))
+        listed.chain(unlisted.into_iter().flatten()).map(|(_, index)| *index)
     }
 
     fn unlisted_ranges(&self) -> &RangeMap<usize> {

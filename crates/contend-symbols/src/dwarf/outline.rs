@@ -34,6 +34,10 @@ impl Outline {
         Outline { functions: RangeMap::new(found.functions), variables: found.variables, containers: found.containers }
     }
 
+    pub fn containers(&self) -> impl Iterator<Item = UnitOffset> {
+        self.containers.iter().map(|container| UnitOffset(container.offsets.start))
+    }
+
     /// The innermost namespace, type or function around the entry at `offset`.
     pub fn container_of(&self, offset: UnitOffset) -> Option<UnitOffset> {
         let before = self.containers.partition_point(|container| container.offsets.start < offset.0).checked_sub(1);

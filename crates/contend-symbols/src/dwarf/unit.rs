@@ -1,15 +1,17 @@
 //! Compilation units, each parsed on first use.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use super::lines::Lines;
 use super::outline::Outline;
-use super::{DebugInfo, Dwarf};
+use super::{DebugInfo, Dwarf, Place};
 use crate::compression::Reader;
 
 /// The units of one file's `.debug_info`.
 pub(super) struct Units {
     pub dwarf: Arc<Dwarf>,
+    pub types: HashMap<gimli::DebugTypeSignature, Place>,
     is_supplement: bool,
     offsets: Vec<usize>,
     parsed: Vec<OnceLock<Option<Box<Unit>>>>,
@@ -38,8 +40,14 @@ pub(super) struct Unit {
 
 impl Units {
     pub fn new(dwarf: Arc<Dwarf>, is_supplement: bool) -> Units {
-        let offsets: Vec<_> = dwarf.units().map_while(Result::ok).map(|header| header.offset().0).collect();
-        Units { dwarf, is_supplement, parsed: offsets.iter().map(|_| OnceLock::new()).collect(), offsets }
+        let (mut offsets, mut types) = (Vec::new(), HashMap::new());
+        for header in dwarf.units().map_while(Result::ok) {
+            if let gimli::UnitType::Type { type_signature, type_offset } = header.type_() {
+                types.insert(type_signature, (offsets.len(), type_offset));
+            }
+            offsets.push(header.offset().0);
+        }
+        Units { dwarf, types, is_supplement, parsed: offsets.iter().map(|_| OnceLock::new()).collect(), offsets }
     }
 
     pub fn len(&self) -> usize {

@@ -33,7 +33,7 @@ fn ask_everything(bytes: Vec<u8>, addresses: &[FileAddr], random: &mut fastrand:
         assert!(stack.len() <= MAX_FRAMES);
         if let Some(info) = &info {
             let _ = (info.frames(address), info.global_path(address), info.path_through_global(address, 24));
-            let _ = (info.path_through_local(address, 24, 48, random.bool()), info.stack_path(address, -40));
+            let _ = (info.path_through_local(address, 24, 48, random.bool()), info.path_in_frame(address, 0..128, 88));
         }
     }
 }

@@ -102,3 +102,12 @@ fn rust_paths_skip_library_layers() {
         assert_eq!(paths.local("data::indexes", 24, 64, false), "slots[1].hits");
     }
 }
+
+#[test]
+fn a_class_is_found_in_the_unit_that_describes_it() {
+    for flags in ["-O2 -g", "-O2 -gdwarf-5 -fdebug-types-section"] {
+        let other = Program::build("virtual.cpp", &format!("{flags} -c -DWITH_FUNCTION"));
+        let paths = Paths::of("virtual.cpp", &format!("{flags} {}", other.path.display()));
+        assert_eq!(paths.global("pool", 16), "pool.hits");
+    }
+}

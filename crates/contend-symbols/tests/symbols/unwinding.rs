@@ -140,9 +140,10 @@ fn a_stack_address_is_named_through_its_frame() {
             &mut |at| blocked.read(at),
             &mut frames,
         );
-        let (pc, cfa) = frames.into_iter().find(|&(_, cfa)| cfa > blocked.stack_variable).unwrap();
+        let depth = frames.iter().position(|&(_, cfa)| cfa > blocked.stack_variable).unwrap();
+        let ((_, bottom), (pc, cfa)) = (frames[depth - 1], frames[depth]);
         let info = DebugInfo::load(&blocked.binary).unwrap();
-        let path = info.stack_path(FileAddr(pc - blocked.bias), blocked.stack_variable.wrapping_sub(cfa) as i64);
+        let path = info.path_in_frame(FileAddr(pc - blocked.bias), bottom..cfa, blocked.stack_variable);
         assert_eq!(path.unwrap(), "on_stack.hits[2]");
     }
 }

@@ -128,8 +128,8 @@ fn describe(Comparison { timing, findings, missing, .. }: &Comparison) -> String
             &format!("{label:<8}"),
             &format!(
                 "{}, in {}: score {old} -> {new}{note}",
-                terminal::title(finding),
-                terminal::place(&finding.place)
+                crate::findings::title(finding),
+                crate::findings::place(&finding.place)
             ),
         );
     }
@@ -137,7 +137,10 @@ fn describe(Comparison { timing, findings, missing, .. }: &Comparison) -> String
         text += "Neither has interference worth fixing.\n";
     }
     text.extend(
-        missing.iter().filter(|line| !line.contains("Source lines")).map(|line| paragraph("Missing in ", line)),
+        missing
+            .iter()
+            .filter(|line| !line.contains(contend_trace::missing::SOURCE_LINES))
+            .map(|line| paragraph("Missing in ", line)),
     );
     text
 }

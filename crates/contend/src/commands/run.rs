@@ -53,14 +53,9 @@ fn observe(
     Ok((outcome.status.map_or(Ending::Code(0), Ending::from), outcome.write_failure.is_none()))
 }
 
-/// The program's own failure matters more than ours.
-fn or_else(ending: Ending, code: i32) -> Ending {
-    if ending == Ending::Code(0) { Ending::Code(code) } else { ending }
-}
-
 pub fn record(record: Record) -> Result<Ending, Failure> {
     let (ending, is_whole) = observe(record, None)?;
-    Ok(or_else(ending, if is_whole { 0 } else { OWN_FAILURE }))
+    Ok(ending.or(if is_whole { 0 } else { OWN_FAILURE }))
 }
 
 pub fn run(run: Run) -> Result<Ending, Failure> {
@@ -93,13 +88,8 @@ pub fn observe_and_present(
         )));
     }
     let (ending, is_whole) = observe(record, listener)?;
-    match present(&trace) {
-        Ok(code) => Ok(or_else(ending, if is_whole { code } else { OWN_FAILURE })),
-        Err(failure) => {
-            terminal::to_stderr(&terminal::paragraph("contend: ", &failure.to_string()));
-            Ok(or_else(ending, OWN_FAILURE))
-        }
-    }
+    let code = present(&trace).unwrap_or_else(|failure| terminal::complain(&failure, OWN_FAILURE));
+    Ok(ending.or(if is_whole { code } else { OWN_FAILURE }))
 }
 
 pub fn demo(Demo { recording, mut results }: Demo) -> Result<Ending, Failure> {

@@ -8,7 +8,7 @@ use contend_page::listing::Remark;
 use maud::{Html, html};
 
 use super::{Sources, cache_line, durations, time};
-use crate::terminal::{cause_name, place, roles};
+use crate::findings::{cause_name, place, roles};
 use crate::text::{factor, percent, short_name};
 
 const ACCENTS: usize = 6;

@@ -6,7 +6,7 @@ use contend_page::{flame, panel};
 use maud::{Html, html};
 
 use super::card::accent;
-use crate::terminal::title;
+use crate::findings::title;
 
 fn frames(path: &[Frame]) -> impl Iterator<Item = flame::Frame<'_>> {
     let class = |origin| match origin {

@@ -15,7 +15,6 @@ pub mod threads;
 mod timeline;
 mod waiting;
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use contend_analysis::catalog::Fingerprints;
@@ -23,8 +22,9 @@ use contend_page::table::Cell;
 use contend_page::{Page, note};
 use maud::{Html, html};
 
-use crate::destination::{check_writable, refuse_overwriting, written};
+use crate::destination;
 use crate::failure::Failure;
+use crate::options::placeholders;
 use crate::terminal::{paragraph, to_stderr};
 use sources::Sources;
 
@@ -34,7 +34,7 @@ const MOST_NOTES: usize = 20;
 #[group(skip)]
 pub struct PageOptions {
     /// Also write the result as one page that works offline
-    #[arg(long = "html", id = "html", value_name = "FILE")]
+    #[arg(long = "html", id = "html", value_name = "FILE", value_parser = placeholders::path())]
     path: Option<PathBuf>,
 }
 
@@ -52,15 +52,6 @@ pub struct HtmlWithSource {
     pub is_demo: bool,
 }
 
-/// Whether writing a page there would destroy something that is not one.
-fn holds_other_content(path: &Path) -> bool {
-    let is_named_as_page =
-        path.extension().is_some_and(|end| ["html", "htm"].iter().any(|known| end.eq_ignore_ascii_case(known)));
-    let first_byte =
-        || std::fs::File::open(path).ok().and_then(|file| std::io::BufReader::new(file).bytes().next()?.ok());
-    !is_named_as_page && path.is_file() && first_byte().is_some_and(|byte| byte != b'<')
-}
-
 impl PageOptions {
     pub fn is_wanted(&self) -> bool {
         self.path.is_some()
@@ -72,19 +63,7 @@ impl PageOptions {
         if path.as_os_str() == "-" {
             return Err(Failure::Usage("--html - would mix the page with the report; give a file name".into()));
         }
-        let others: Vec<_> = others.into_iter().filter_map(|other| std::path::absolute(other).ok()).collect();
-        check_writable("--html", path, &[])?;
-        refuse_overwriting(
-            "--html",
-            std::path::absolute(path).ok().as_deref(),
-            &Vec::from_iter(others.iter().map(PathBuf::as_path)),
-        )?;
-        if holds_other_content(path) {
-            return Err(Failure::Usage(format!(
-                "--html {path:?} would overwrite a file that is not a page; choose another name"
-            )));
-        }
-        Ok(())
+        destination::PAGE.check(path, others)
     }
 
     pub fn write(&self, page: impl FnOnce() -> Page) -> Result<(), Failure> {
@@ -94,7 +73,7 @@ impl PageOptions {
     fn write_and_tell(&self, make: impl FnOnce() -> (Page, &'static str)) -> Result<(), Failure> {
         let Some(path) = &self.path else { return Ok(()) };
         let (page, remark) = make();
-        written(path, std::fs::write(path, page.render()))?;
+        destination::write(path, &page.render())?;
         to_stderr(&paragraph("", &format!("Open {} in a browser.{remark}", path.display())));
         Ok(())
     }

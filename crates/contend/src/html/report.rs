@@ -13,7 +13,7 @@ use super::{
     Sources, brief, count_cell, durations, flames, hero, missing, threads, time, time_cell, timeline, waiting,
 };
 use crate::commands::report::ranks::sentence;
-use crate::terminal::verdict;
+use crate::findings::verdict;
 use crate::text::percent;
 
 /// A job of many ranks can have more.

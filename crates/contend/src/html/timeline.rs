@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::card::accent;
 use super::{brief, time};
-use crate::terminal::{cause_name, title};
+use crate::findings::{cause_name, title};
 
 #[derive(Serialize)]
 struct Data<'a> {

@@ -12,7 +12,7 @@ use maud::{Html, html};
 use super::card::located;
 use super::threads::thread_name;
 use super::time;
-use crate::terminal::title;
+use crate::findings::title;
 use crate::text::short_name;
 
 const HEADINGS: [&str; 3] = ["who waits", "for what", "for whom"];

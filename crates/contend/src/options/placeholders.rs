@@ -32,7 +32,7 @@ pub fn default_output() -> &'static str {
     if scope::is_one_of_many() { "contend.{rank}.trace" } else { DEFAULT_TRACE }
 }
 
-fn expand(pattern: OsString) -> Result<PathBuf, String> {
+pub fn expand(pattern: OsString) -> Result<PathBuf, String> {
     let (mut rest, mut path) = (pattern.as_bytes(), Vec::new());
     while let Some((&first, tail)) = rest.split_first() {
         let known = PLACEHOLDERS.iter().find_map(|(long, short, value)| {

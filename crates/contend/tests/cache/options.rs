@@ -52,7 +52,7 @@ fn bad_options_are_refused_before_the_program_runs() {
         ("--machine /dev/zero", "64 KiB"),
         ("--machine good.toml --json good.toml", "overwrite"),
         ("--json -", "mix"),
-        ("--cachegrind contend.trace", "overwrite a recording"),
+        ("--cachegrind contend.trace", "would overwrite"),
     ] {
         bench.run(&format!("contend cache {options} -- touch ran")).exited(125).said(phrase);
         assert!(!bench.path("ran").exists() && !bench.path("contend.trace").exists(), "{options}");

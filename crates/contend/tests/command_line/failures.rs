@@ -13,6 +13,8 @@ pub fn all() -> Vec<Trial> {
         a_file_that_is_no_recording_exits_2,
         an_earlier_recording_is_kept_as_old,
         an_earlier_recording_is_untouched_if_the_program_cannot_start,
+        no_result_takes_the_place_of_another_kind_of_file,
+        an_emulation_does_not_pass_for_a_clean_run,
     ]
 }
 
@@ -77,4 +79,25 @@ fn an_earlier_recording_is_untouched_if_the_program_cannot_start() {
     bench.run("contend run -- ./bin").exited(126);
     assert_eq!(bench.report("contend.trace"), first);
     assert_eq!(bench.run("ls -A").stdout, "bin\ncontend.trace\n");
+}
+
+fn no_result_takes_the_place_of_another_kind_of_file() {
+    let bench = bench(&[]);
+    fs::write(bench.path("notes"), "my notes").unwrap();
+    bench.run("contend record -o own.trace -- true").exited(0);
+    for (line, code) in [
+        ("run --json notes -- true", 125),
+        ("record -o notes -- true", 125),
+        ("stat --csv notes -- true", 125),
+        ("export --format paje -o notes own.trace", 2),
+    ] {
+        bench.run(&format!("contend {line}")).exited(code).said("a file of another kind");
+    }
+    assert_eq!(fs::read_to_string(bench.path("notes")).unwrap(), "my notes");
+}
+
+fn an_emulation_does_not_pass_for_a_clean_run() {
+    let bench = bench(&[]);
+    bench.run("contend cache -- true").exited(0);
+    bench.run("contend report").exited(2).said("only cache emulation");
 }

@@ -167,7 +167,7 @@ fn the_input_is_never_overwritten() {
     let (bench, original) = (bench(&[]), std::fs::read(data(FILES[0])).unwrap());
     std::fs::write(bench.path("run.old"), &original).unwrap();
     for options in ["-o run.old", "-o ./run", "--json run.old"] {
-        bench.run(&format!("contend import run.old {options}")).exited(2).said("overwrite the input");
+        bench.run(&format!("contend import run.old {options}")).exited(2).said("would overwrite");
     }
     assert_eq!(std::fs::read(bench.path("run.old")).unwrap(), original);
 }

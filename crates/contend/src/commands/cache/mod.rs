@@ -14,13 +14,14 @@ use contend_record::translation::Features;
 use contend_trace::Item;
 
 use crate::arguments::DEFAULT_TRACE;
-use crate::destination::check_writable;
+use crate::destination;
 use crate::ending::Ending;
 use crate::failure::{Failure, OWN_FAILURE};
 use crate::html::{self, HtmlWithSource};
 use crate::json::Json;
 use crate::options::placeholders;
 use crate::progress::Bulletins;
+use crate::terminal::complain;
 use crate::{recording, terminal, text};
 
 /// Run a program on emulated caches, and explain its misses
@@ -79,13 +80,9 @@ pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
     Ok(Ending::Code(shown.map_or_else(|failure| complain(&failure, failure.exit_code(false)), |()| 0)))
 }
 
-fn complain(failure: &Failure, code: i32) -> i32 {
-    terminal::to_stderr(&terminal::paragraph("contend: ", &failure.to_string()));
-    code
-}
-
 fn run_program(arguments: &Arguments) -> Result<Ending, Failure> {
-    let (machines, output) = (arguments.machines.resolve()?, arguments.output.clone().unwrap_or(DEFAULT_TRACE.into()));
+    let default = || placeholders::expand(placeholders::default_output().into()).map_err(Failure::Usage);
+    let (machines, output) = (arguments.machines.resolve()?, arguments.output.clone().map_or_else(default, Ok)?);
     if output.as_os_str() == "-"
         || std::fs::metadata(&output).is_ok_and(|existing| !existing.is_file() && !existing.is_dir())
     {
@@ -115,8 +112,7 @@ fn run_program(arguments: &Arguments) -> Result<Ending, Failure> {
         None => arguments.present(&options.output, &json, terminal::to_stderr),
     };
     let code = presented.map_or_else(|failure| complain(&failure, OWN_FAILURE), |()| 0);
-    // The program's own failure matters more than ours.
-    Ok(outcome.status.map(Ending::from).filter(|ending| *ending != Ending::Code(0)).unwrap_or(Ending::Code(code)))
+    Ok(outcome.status.map_or(Ending::Code(0), Ending::from).or(code))
 }
 
 fn read(trace: &Path) -> Result<Report, Failure> {
@@ -145,25 +141,15 @@ impl Arguments {
     fn outputs(&self, trace: &Path) -> Result<Json, Failure> {
         let mut taken: Vec<&Path> =
             self.machines.files().chain(self.command.iter().map(Path::new)).filter(|file| file.is_file()).collect();
-        for (option, path) in [("--json", &self.json), ("--cachegrind", &self.cachegrind), ("-o", &self.output)] {
-            let Some(path) = path else { continue };
-            let whole = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-            if taken.iter().any(|other| whole(other) == whole(path)) {
-                return Err(Failure::Usage(format!(
-                    "{option} {path:?} would overwrite another file of this command; choose another name"
-                )));
-            }
-            taken.push(path);
-        }
-        self.page.html.check(taken.into_iter().chain([trace]))?;
+        taken.push(trace);
+        let json = Json::new(self.json.as_deref(), &taken)?;
+        taken.extend(self.json.as_deref());
         match self.cachegrind.as_deref() {
-            Some(path) if path == Path::new("-") => {
-                return Err(Failure::Usage("--cachegrind needs a file name".into()));
-            }
-            Some(path) => check_writable("--cachegrind", path, &[trace])?,
+            Some(path) if path == "-" => return Err(Failure::Usage("--cachegrind needs a file name".into())),
+            Some(path) => destination::CACHEGRIND.check(path, &taken)?,
             None => {}
         }
-        Json::new(self.json.as_deref(), &[trace])
+        self.page.html.check(taken.into_iter().chain(self.cachegrind.as_deref())).map(|()| json)
     }
 
     fn present(&self, trace: &Path, json: &Json, print: fn(&str)) -> Result<(), Failure> {
@@ -171,10 +157,7 @@ impl Arguments {
         if !json.takes_standard_output() {
             print(&view::report(&report, &text::printable(&trace.to_string_lossy()), self.details));
         }
-        if let Some(path) = &self.cachegrind {
-            std::fs::write(path, cachegrind::file(&report))
-                .map_err(|cause| Failure::Write { path: path.clone(), cause })?;
-        }
+        self.cachegrind.iter().try_for_each(|path| destination::write(path, &cachegrind::file(&report)))?;
         json.write(&report)?;
         self.page.write(&report.sources, |sources| html::cache::page(&report, sources))
     }

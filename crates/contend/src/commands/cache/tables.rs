@@ -2,8 +2,9 @@
 
 use contend_analysis::cache::{Code, Cost, Emulation, Party, Report, bytes};
 
-use super::view::BOLD;
-use crate::terminal::{paragraph, place};
+use crate::findings::place;
+use crate::terminal::BOLD;
+use crate::terminal::paragraph;
 use crate::text::{percent, short_name};
 
 const SUMMARY_ROWS: usize = 4;

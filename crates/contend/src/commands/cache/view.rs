@@ -1,13 +1,12 @@
 //! The report as people read it: the totals, what stalls most, and what to try.
 
-use anstyle::Style;
 use contend_analysis::cache::{Class, Emulation, Finding, Report, bytes};
 
 use super::tables::{self, count};
-use crate::terminal::{paragraph, place};
+use crate::findings::place;
+use crate::terminal::{BOLD, paragraph};
 use crate::text::percent;
 
-pub const BOLD: Style = Style::new().bold();
 const SHOWN: usize = 3;
 
 pub fn class_name(class: Class) -> &'static str {

@@ -11,7 +11,6 @@ use contend_counters::{Estimate, Method, Policy, Sum};
 use serde::Serialize;
 
 use super::stat::document::Count;
-use crate::destination::refuse_overwriting;
 use crate::ending::Ending;
 use crate::failure::Failure;
 use crate::html::{self, PageOptions};
@@ -82,9 +81,8 @@ impl Serialize for Slices<'_> {
 
 pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
     let inputs: Vec<&Path> = arguments.estimating.inputs().chain([arguments.file.as_path()]).collect();
-    refuse_overwriting("--json", arguments.json.as_deref(), &inputs)?;
+    let json = Json::new(arguments.json.as_deref(), &inputs)?;
     arguments.html.check(inputs.into_iter().chain(arguments.json.as_deref()))?;
-    let json = Json::new(arguments.json.as_deref(), &[])?;
     let estimator =
         arguments.estimating.resolve(arguments.decimal, arguments.evaluate && arguments.estimating.method.is_none())?;
     let input = input::read(&arguments.file, arguments.decimal)?;

@@ -9,6 +9,7 @@ use contend_analysis::query::{Filter, Query};
 use contend_export::{Export, Painter, Paje, Parquet, Perfetto, Staged, write_behind};
 
 use crate::arguments::DEFAULT_TRACE;
+use crate::destination;
 use crate::ending::Ending;
 use crate::failure::Failure;
 use crate::options::filter::Filters;
@@ -43,15 +44,13 @@ pub struct Arguments {
 
 pub fn run(Arguments { traces, format, output, filters }: Arguments) -> Result<Ending, Failure> {
     let (traces, filter, name) = (recording::gather(&traces)?, filters.resolve()?, output.display());
-    if output.is_file() && (recording::open(&output).is_ok() || traces.iter().any(|trace| is_same(trace, &output))) {
-        return Err(Failure::Usage(format!("-o {output:?} would overwrite a recording; choose another name")));
-    }
     let next = match (format, &traces[..]) {
         (Format::Parquet, _) => {
             tables(&traces, &filter, &output)?;
-            format!("duckdb -c \"FROM '{name}/calls/*/*/*.parquet'\"")
+            format!("duckdb -c \"FROM '{name}/states/*/*/*.parquet'\"")
         }
         (_, [trace]) => {
+            if format == Format::Paje { destination::PAJE } else { destination::PERFETTO }.check(&output, [trace])?;
             recording::query(trace, &filter, |query| timeline(trace, query, format, &output))?;
             if format == Format::Paje { format!("pj_dump {name}") } else { "open it at ui.perfetto.dev".into() }
         }
@@ -61,10 +60,6 @@ pub fn run(Arguments { traces, format, output, filters }: Arguments) -> Result<E
         terminal::to_stdout(&paragraph("", &format!("Wrote {name}. Next: {next}")));
     }
     Ok(Ending::Code(0))
-}
-
-fn is_same(a: &Path, b: &Path) -> bool {
-    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
 fn unwritable(path: &Path) -> impl Fn(io::Error) -> Failure {
@@ -117,11 +112,9 @@ fn tables(traces: &[PathBuf], filter: &Filter, output: &Path) -> Result<(), Fail
         recording::query(trace, filter, |query| {
             let part = Parquet::part(query.names.catalog, &trace.file_name().unwrap_or_default().to_string_lossy());
             if !written.insert(part.clone()) {
-                return Err(Failure::Usage(format!(
-                    "{trace:?} has the name, host and rank of another recording; rename it"
-                )));
+                return Err(Failure::Usage(format!("{trace:?} is a copy of another of the recordings; leave it out")));
             }
-            let export = Parquet::new(output, &part, query.names.catalog).map_err(unwritable(output))?;
+            let export = Parquet::new(output, &part).map_err(unwritable(output))?;
             feed(trace, query, export, output)
         })
     })

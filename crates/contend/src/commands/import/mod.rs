@@ -31,18 +31,13 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { input, output, root, json }: Arguments) -> Result<Ending, Failure> {
-    let is_same =
-        |path: &PathBuf| path.canonicalize().is_ok_and(|path| input.canonicalize().is_ok_and(|input| input == path));
-    if json.as_ref().is_some_and(is_same) {
-        return Err(Failure::Usage("--json would overwrite the input; choose another name".into()));
-    }
     if output.as_os_str() == "-" || output.metadata().is_ok_and(|existing| !existing.is_file() && !existing.is_dir()) {
         return Err(Failure::Usage(format!("{output:?} is not a file; choose another place with -o")));
     }
     if let Some(root) = root.as_ref().filter(|root| !root.is_dir()) {
         return Err(Failure::Usage(format!("--root {root:?} is not a folder")));
     }
-    let (json, options) = (Json::new(json.as_deref(), &[&output])?, Options { input, output, root });
+    let (json, options) = (Json::new(json.as_deref(), &[&output, &input])?, Options { input, output, root });
     import(&options).map_err(|error| Failure::Library(error.into()))?;
     let report = recording::analyse(&options.output, false)?;
     if !json.takes_standard_output() {

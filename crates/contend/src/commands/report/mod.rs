@@ -48,7 +48,7 @@ pub fn run(Arguments { traces: given, results, filters }: Arguments) -> Result<E
     refuse_empty(&job.report)?;
     if !json.takes_standard_output() {
         terminal::to_stdout(&ranks::describe(&job, results.details));
-        terminal::to_stdout(&terminal::report(&job.report, &ranks::most_telling(&job), results.details));
+        terminal::to_stdout(&crate::findings::report(&job.report, &ranks::most_telling(&job), results.details));
     }
     json.write(&job)?;
     results.page.write(&job.report.sources, |sources| html::report::job_page(&job, sources))?;
@@ -70,7 +70,7 @@ fn members(traces: &[PathBuf], filter: &Filter) -> Result<Vec<Member>, Failure> 
 /// Prints and writes the result. Returns the exit code.
 pub fn present(report: &Report, trace: &Path, results: &Results, json: &Json, print: fn(&str)) -> Result<i32, Failure> {
     if !json.takes_standard_output() {
-        print(&terminal::report(report, trace, results.details));
+        print(&crate::findings::report(report, trace, results.details));
     }
     json.write(report)?;
     results.page.write(&report.sources, |sources| html::report::page(report, sources))?;

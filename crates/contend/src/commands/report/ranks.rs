@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use contend_analysis::duration;
 use contend_analysis::query::{Job, Outlier};
 
-use crate::commands::threads::table::{Table, time};
+use crate::table::{Table, time};
 use crate::terminal::paragraph;
 use crate::text::short_name;
 

@@ -47,7 +47,7 @@ pub struct Arguments {
     #[arg(long, visible_alias = "interval", value_name = "TIME", value_parser = interval)]
     every: Option<Nanos>,
     /// Also write the result as JSON; - is standard output, without a program
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = crate::options::placeholders::path())]
     json: Option<PathBuf>,
     #[command(flatten)]
     html: PageOptions,

@@ -3,14 +3,12 @@
 use std::fmt::Write as _;
 use std::path::Path;
 
-use anstyle::Style;
 use contend_analysis::duration;
 use contend_analysis::requests::{Cause, Detail, Document, Interval, Kind, Options, Part, Parts, Recording};
 
-use crate::terminal::paragraph;
+use crate::terminal::{BOLD, paragraph};
 use crate::text::{percent, short_name};
 
-const BOLD: Style = Style::new().bold();
 const KINDS: usize = 4;
 const WORST: usize = 5;
 const FUNCTIONS: usize = 3;

@@ -16,13 +16,13 @@ use contend_record::pmu::Catalog;
 
 use super::estimate::input::cells;
 use crate::arguments::{number, seconds};
-use crate::destination::refuse_overwriting;
+use crate::destination;
 use crate::ending::Ending;
 use crate::failure::{Failure, OWN_FAILURE};
 use crate::html::{self, PageOptions};
 use crate::json::Json;
 use crate::options::counting::{Counting, Estimating};
-use crate::terminal::{paragraph, to_stderr, to_stdout};
+use crate::terminal::{complain, to_stderr, to_stdout};
 use crate::text::printable;
 use document::Document;
 
@@ -53,10 +53,10 @@ pub struct Arguments {
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     duration: Option<Duration>,
     /// Also write the result as JSON; - is standard output, with -p
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = crate::options::placeholders::path())]
     json: Option<PathBuf>,
     /// Also write the result as CSV; - is standard output, with -p
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = crate::options::placeholders::path())]
     csv: Option<PathBuf>,
     #[command(flatten)]
     html: PageOptions,
@@ -83,15 +83,15 @@ impl Arguments {
     fn check_outputs(&self) -> Result<Json, Failure> {
         let program = self.command.iter().map(AsRef::as_ref);
         let mut taken: Vec<_> = self.estimating.inputs().chain(program.take(1)).collect();
-        refuse_overwriting("--json", self.json.as_deref(), &taken)?;
+        let json = Json::new(self.json.as_deref(), &taken)?;
         taken.extend(self.json.as_deref());
-        refuse_overwriting("--csv", self.csv.as_deref(), &taken)?;
+        self.csv.iter().try_for_each(|path| destination::CSV.check(path, &taken))?;
         self.html.check(taken.into_iter().chain(self.csv.as_deref()))?;
-        let (json, csv) = (Json::new(self.json.as_deref(), &[])?, Json::new(self.csv.as_deref(), &[])?);
         if self.pid.is_none() {
             json.refuse_standard_output()?;
-            csv.refuse_standard_output()
-                .map_err(|_| Failure::Usage("--csv - would mix with the program's output; give a file name".into()))?;
+            if self.csv.as_ref().is_some_and(|path| path == "-") {
+                return Err(Failure::Usage("--csv - would mix with the program's output; give a file name".into()));
+            }
         }
         Ok(json)
     }
@@ -155,11 +155,6 @@ pub fn run(arguments: Arguments) -> Result<Ending, Failure> {
     let ending = counted.status.map_or(Ending::Code(0), Ending::from);
     let page = html.write(|| html::counters::stat_page(&document));
     document.intervals.retain(|_| shows_intervals);
-    match json.write(&document).and(csv.map_or(Ok(()), |path| sheet::write(&path, &document))).and(page) {
-        Ok(()) => Ok(ending),
-        Err(failure) => {
-            to_stderr(&paragraph("contend: ", &failure.to_string()));
-            Ok(if ending == Ending::Code(0) { Ending::Code(OWN_FAILURE) } else { ending })
-        }
-    }
+    let written = json.write(&document).and(csv.map_or(Ok(()), |path| sheet::write(&path, &document))).and(page);
+    Ok(ending.or(written.map_or_else(|failure| complain(&failure, OWN_FAILURE), |()| 0)))
 }

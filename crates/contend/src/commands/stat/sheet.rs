@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::document::{Count, Document};
-use crate::destination::written;
+use crate::destination::{self, written};
 use crate::failure::Failure;
 use crate::text::printable;
 
@@ -50,5 +50,5 @@ pub fn write(path: &Path, document: &Document<'_>) -> Result<(), Failure> {
         .iter()
         .for_each(|thread| rows("thread", document.wall_ns, thread.tid, thread.name, &thread.events));
     rows("total", document.wall_ns, None, None, &document.events.iter().map(|event| event.total).collect::<Vec<_>>());
-    written(path, if path == "-" { io::stdout().write_all(text.as_bytes()) } else { std::fs::write(path, text) })
+    if path == "-" { written(path, io::stdout().write_all(text.as_bytes())) } else { destination::write(path, &text) }
 }

@@ -1,7 +1,5 @@
 //! `threads`.
 
-pub mod table;
-
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
@@ -15,8 +13,8 @@ use crate::html::{self, PageOptions};
 use crate::json::Json;
 use crate::options::filter::Filters;
 use crate::recording;
+use crate::table::{Table, count, time};
 use crate::terminal::{self, paragraph};
-use table::{Table, count, time};
 
 const SHOWN: usize = 16;
 

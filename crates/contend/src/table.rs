@@ -1,12 +1,10 @@
 //! Columns of figures, with a name after them that is shortened to fit the terminal.
 
-use anstyle::Style;
 use contend_analysis::duration;
 
+use crate::terminal::{BOLD, WIDTH};
 use crate::text::{printable, short_name};
 
-const WIDTH: usize = 80;
-const BOLD: Style = Style::new().bold();
 /// A name keeps this much room, however wide the figures.
 const LEAST_NAME: usize = 8;
 
