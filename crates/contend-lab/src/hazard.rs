@@ -3,7 +3,7 @@
 use crate::error::Error;
 use crate::execution::{Execution, execute, scratch_directory};
 use crate::program::Program;
-use crate::report::{Report, contend_run};
+use crate::report::contend_run;
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -61,7 +61,8 @@ impl Hazard {
         if !observed.stderr.starts_with(&bare.stderr) {
             return Err(Error::Harmed { what: "standard error", bare: bare.stderr.clone(), observed: observed.stderr });
         }
-        Report::of_recording(contend, &trace).map(drop)
+        let reader = if matches!(observation, Observation::Caches) { "cache" } else { "report" };
+        execute(std::process::Command::new(contend).arg(reader).arg(trace), TIME_LIMIT)?.succeeded().map(drop)
     }
 
     fn bare(&self) -> Result<&Execution, Error> {

@@ -1,13 +1,9 @@
 //! The parts of Contend's JSON report that are judged, and the commands that produce it.
 
-use crate::error::Error;
-use crate::execution::execute;
 use serde::Deserialize;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::Path;
-use std::process::Command;
-use std::time::Duration;
 
 /// The document of `contend run` and `contend report`.
 #[derive(Debug, Deserialize)]
@@ -42,14 +38,6 @@ pub struct Block {
     pub score: Option<f64>,
     pub sci: Option<f64>,
     pub calls: Option<u64>,
-}
-
-impl Report {
-    pub(crate) fn of_recording(contend: &Path, trace: &Path) -> Result<Self, Error> {
-        let mut command = Command::new(contend);
-        command.args(["report", "--json", "-"]).arg(trace);
-        Ok(serde_json::from_str(&execute(&mut command, Duration::from_secs(60))?.succeeded()?.stdout)?)
-    }
 }
 
 /// The words that go before a program to have it observed.

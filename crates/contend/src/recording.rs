@@ -61,14 +61,16 @@ pub fn read(
 }
 
 /// A recording of `contend cache` has no events, and would pass for one of a run without fault.
-fn with_events(path: &Path, item: std::io::Result<Item>) -> Result<Item, Failure> {
-    match item.map_err(|cause| unreadable(path, cause))? {
-        Item::Definition(Definition::Cache(_)) => Err(Failure::Usage(format!(
-            "{path:?} has only cache emulation; see it with: contend cache {}",
-            path.display()
-        ))),
-        item => Ok(item),
+fn refuse_emulation(path: &Path) -> Result<(), Failure> {
+    let mut is_emulation = false;
+    for item in open(path)? {
+        match item.map_err(|cause| unreadable(path, cause))? {
+            Item::Event(_) => return Ok(()),
+            item => is_emulation |= matches!(item, Item::Definition(Definition::Cache(_))),
+        }
     }
+    let advice = || format!("{path:?} has only cache emulation; see it with: contend cache {}", path.display());
+    if is_emulation { Err(Failure::Usage(advice())) } else { Ok(()) }
 }
 
 /// The first of two passes, for the names that a query needs from its start.
@@ -76,9 +78,10 @@ fn survey(path: &Path, filter: &Filter) -> Result<Survey, Failure> {
     if std::fs::metadata(path).is_ok_and(|file| !file.is_file() && !file.is_dir()) {
         return Err(Failure::Usage(format!("{path:?} must be read twice, and is not a file; save it to one first")));
     }
+    refuse_emulation(path)?;
     let (reader, mut survey) = (open_with_progress(path)?, Survey::default());
     for item in if filter.needs_thread_names() { reader } else { reader.definitions_only() } {
-        survey.take(with_events(path, item)?);
+        survey.take(item.map_err(|cause| unreadable(path, cause))?);
     }
     Ok(survey)
 }
@@ -97,14 +100,18 @@ pub fn query<T>(
 pub fn analyse(path: &Path, is_illustrated: bool) -> Result<Report, Failure> {
     let (mut reader, mut analysis) = (open_with_progress(path)?, Analysis::illustrated(is_illustrated));
     while let Some(item) = reader.next() {
-        let item = with_events(path, item)?;
+        let item = item.map_err(|cause| unreadable(path, cause))?;
         if Focus::is_called_for(&item) {
             drop(reader);
             return focus(path, &Filter::default(), is_illustrated).map(Member::into_report);
         }
         analysis.take(item);
     }
-    Ok(analysis.finish(reader.damage()))
+    let report = analysis.finish(reader.damage());
+    if report.recording.events == 0 && path.is_file() {
+        refuse_emulation(path)?;
+    }
+    Ok(report)
 }
 
 pub fn focus(path: &Path, filter: &Filter, is_illustrated: bool) -> Result<Member, Failure> {

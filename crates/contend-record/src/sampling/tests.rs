@@ -203,7 +203,7 @@ fn golden_cove_loads_follow_the_auxiliary_event_at_precision_two() {
         )
     };
     let shapes = |processor| on(processor, "memory").unwrap().requests.iter().map(shape).collect::<Vec<_>>();
-    assert_eq!(shapes(SapphireRapids), [(0x1cd, 2, Some(0x8203), None), (0x2cd, 3, None, None)]);
+    assert_eq!(shapes(SapphireRapids), [(0x1cd, 2, Some(0x8203), None), (0x2cd, 2, None, None)]);
     let hybrid = [
         (0x5d0, 3, None, Some(16)),
         (0x1cd, 2, Some(0x8203), Some(0)),

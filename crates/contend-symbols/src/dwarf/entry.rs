@@ -102,7 +102,9 @@ impl<'a> Entry<'a> {
         let path = |entry: &Entry<'_>| entry.containers().map(|outer| outer.name()).collect::<Vec<_>>();
         let (own_path, base) = (path(self), name.split('<').next()?);
         let is_it = |entry: &Entry<'_>| {
-            !entry.has(dw::DW_AT_declaration) && entry.name().as_ref() == Some(&name) && path(entry) == own_path
+            (!entry.has(dw::DW_AT_declaration) || entry.has(dw::DW_AT_signature))
+                && entry.name().as_ref() == Some(&name)
+                && path(entry) == own_path
         };
         let search = || {
             let mangled = format!("{}{base}", base.len());
@@ -119,7 +121,8 @@ impl<'a> Entry<'a> {
         };
         let (index, offset) =
             *info.definitions.lock().ok()?.entry((name.clone(), own_path.clone())).or_insert_with(search).as_ref()?;
-        Entry::at(info, info.units.get(index, info)?, offset)
+        let found = Entry::at(info, info.units.get(index, info)?, offset)?;
+        found.follow(dw::DW_AT_signature).or(Some(found))
     }
 
     /// This entry, then the abstract instances and declarations that it takes attributes from.

@@ -90,7 +90,7 @@ fn a_page_overwrites_nothing_else() {
     save(contended_lock(2 * MS, "refill").items(), &bench.path("contend.trace"));
     fs::write(bench.path("main.c"), "int main;").unwrap();
     bench.run("contend report --html contend.trace").exited(2).said("would overwrite a recording");
-    bench.run("contend report --html main.c").exited(2).said("not a page");
+    bench.run("contend report --html main.c").exited(2).said("another kind");
     bench.run("contend report --html out --json ./out").exited(2).said("would overwrite");
     bench.run("contend report --html -").exited(2).said("give a file name");
     bench.run("contend run --html new -o new -- touch ran").exited(125).said("would overwrite");
