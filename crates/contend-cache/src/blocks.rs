@@ -2,12 +2,11 @@
 //!
 //! A record is the block's number, and then the words from which the addresses of its accesses follow.
 
+use crate::hits::Code;
 use crate::ledger::{Ledger, SiteId};
-use crate::quick::LINE_BYTES;
-use crate::shadow;
 
 /// Past this many accesses, all blocks are forgotten and must be defined again.
-const MOST_ACCESSES: usize = 1 << 20;
+pub const MOST_ACCESSES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -26,49 +25,6 @@ pub struct Access {
     pub size: u16,
     pub kind: Kind,
     pub site: SiteId,
-}
-
-/// An [`Access`], with what the innermost loop would otherwise work out each time.
-#[derive(Clone, Copy)]
-pub struct Packed {
-    pub offset: u64,
-    /// A bit for each of its bytes, up to 64.
-    bits: u64,
-    pub site: SiteId,
-    /// The last place in a line of the usual size at which it fits.
-    last_start: i16,
-    pub word: u8,
-    pub writes: bool,
-}
-
-/// In the site of a [`Packed`] access. Those never take the quick way.
-const FETCHES: SiteId = 1 << 31;
-
-impl Packed {
-    fn new(&Access { word, offset, size, kind, site }: &Access) -> Packed {
-        let (last_start, writes) = ((LINE_BYTES as i16).saturating_sub_unsigned(size), kind == Kind::Write);
-        let site = if kind == Kind::Fetch { site | FETCHES } else { site };
-        Packed { offset, bits: u64::MAX >> last_start.max(0), site, last_start, word, writes }
-    }
-
-    #[inline(always)]
-    pub fn unpack(&self) -> Access {
-        let data = if self.writes { Kind::Write } else { Kind::Read };
-        let (kind, size) =
-            (if self.site & FETCHES != 0 { Kind::Fetch } else { data }, self.last_start.abs_diff(LINE_BYTES as i16));
-        Access { word: self.word, offset: self.offset, size, kind, site: self.site & !FETCHES }
-    }
-
-    #[inline(always)]
-    pub fn fits(&self, address: u64) -> bool {
-        (address % LINE_BYTES) as i16 <= self.last_start
-    }
-
-    /// The bytes of its line that it uses, if it fits.
-    #[inline(always)]
-    pub fn mask(&self, address: u64) -> u64 {
-        self.bits << (address % LINE_BYTES)
-    }
 }
 
 impl Access {
@@ -92,21 +48,14 @@ pub struct Block {
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub runs: u64,
-    pub first: u32,
-    quick_complement: u32,
-    pub count: u16,
+    /// The place of its machine code, or zero.
+    pub code: u32,
+    first: u32,
+    count: u16,
     /// Zero if the block is not defined.
     pub words: u16,
     pub cycles: u16,
     pub may_spin: bool,
-}
-
-impl Entry {
-    /// The same as `words`, or longer than any stream if the innermost loop must not run it.
-    #[inline(always)]
-    pub fn quick_words(&self) -> usize {
-        !self.quick_complement as usize
-    }
 }
 
 /// Numbers are never used again, so most of the table is unused. It takes no memory until it is written.
@@ -116,39 +65,46 @@ fn undefined(count: usize) -> Box<[Entry]> {
     unsafe { Box::new_zeroed_slice(count).assume_init() }
 }
 
-/// Every entry's accesses lie within `accesses`, and use only words of its record. [`crate::hits`] relies on that.
 #[derive(Default)]
 pub struct Blocks {
     entries: Box<[Entry]>,
     defined: Vec<u32>,
     highest: usize,
-    accesses: Vec<Packed>,
+    accesses: Vec<Access>,
+    /// Whether the machine is one whose blocks can be compiled.
+    is_quick: bool,
+    code: Option<Code>,
     /// Counts unwanted accesses too, so that all emulators of a run forget at the same time.
     offered: usize,
 }
 
 impl Blocks {
+    pub fn new(is_quick: bool) -> Blocks {
+        Blocks { is_quick, ..Blocks::default() }
+    }
+
     pub fn define(&mut self, number: u32, block: &Block, with_fetches: bool, ledger: &mut Ledger) {
         self.highest = self.highest.max(number as usize);
         if self.offered > MOST_ACCESSES || self.entries.len() <= number as usize {
             self.retire(ledger);
             self.entries = undefined(self.highest + MOST_ACCESSES);
+            self.code = self.is_quick.then(Code::new).flatten();
         }
         self.defined.push(number);
         self.offered += block.accesses.len() + 1;
         let (&Block { words, cycles, may_spin, .. }, first) = (block, self.accesses.len());
         let is_wanted = |access: &&Access| access.size > 0 && (with_fetches || access.kind != Kind::Fetch);
-        self.accesses.extend(block.accesses.iter().filter(is_wanted).map(Packed::new));
+        self.accesses.extend(block.accesses.iter().filter(is_wanted));
         assert!(words > 0 && self.accesses[first..].iter().all(|access| u16::from(access.word) < words));
         let count = u16::try_from(self.accesses.len() - first).expect("a block is short");
-        let quick_complement = if may_spin || u32::from(count) > shadow::BATCH { 0 } else { !u32::from(words) };
-        self.entries[number as usize] =
-            Entry { runs: 0, first: first as u32, quick_complement, count, words, cycles, may_spin };
+        let indexed = (first as u32..).zip(self.accesses[first..].iter().copied());
+        let code = self.code.as_mut().and_then(|code| code.add(block, indexed)).unwrap_or(0);
+        self.entries[number as usize] = Entry { runs: 0, code, first: first as u32, count, words, cycles, may_spin };
     }
 
-    #[inline(always)]
-    pub fn tables(&mut self) -> (&mut [Entry], &[Packed]) {
-        (&mut self.entries, &self.accesses)
+    /// The code, the entries that have places in it, and the accesses that it has the indices of.
+    pub fn compiled(&mut self) -> Option<(&Code, &mut [Entry], &[Access])> {
+        Some((self.code.as_ref()?, &mut self.entries, &self.accesses))
     }
 
     #[inline(always)]
@@ -158,12 +114,7 @@ impl Blocks {
 
     #[inline]
     pub fn accesses(&self, entry: Entry) -> impl Iterator<Item = Access> + Clone {
-        self.accesses[entry.first as usize..][..entry.count.into()].iter().map(Packed::unpack)
-    }
-
-    #[inline]
-    pub fn access(&self, entry: Entry, index: usize) -> Option<Access> {
-        self.accesses.get(entry.first as usize + index).map(Packed::unpack)
+        self.accesses[entry.first as usize..][..entry.count.into()].iter().copied()
     }
 
     pub fn count_runs(&mut self, header: u64, runs: u64) {

@@ -9,7 +9,7 @@ use crate::ledger::{ObjectId, Results, RoutineId, SiteId, ThreadId, grow};
 use crate::machine::{Error, Machine};
 use crate::objects::{Objects, PAGE_BYTES};
 use crate::pages::PAGE_LINES;
-use crate::quick::{Cursor, Stop};
+use crate::quick::Cursor;
 use crate::walk::{Purpose, Request};
 
 const ADDRESS_SPACE_BYTES: u64 = 1 << 48;
@@ -38,7 +38,6 @@ pub struct Progress {
 pub struct Emulator {
     hierarchy: Hierarchy,
     blocks: Blocks,
-    is_quick: bool,
     /// By core.
     fronts: Vec<Option<FrontId>>,
     space_bytes: u64,
@@ -51,9 +50,8 @@ impl Emulator {
         grow(&mut hierarchy.ledger.objects, Objects::UNKNOWN);
         let page_bytes = PAGE_LINES * u64::from(machine.levels[machine.levels.len() - 1].line);
         Ok(Emulator {
-            is_quick: hierarchy.can_be_quick(),
+            blocks: Blocks::new(hierarchy.can_be_quick()),
             hierarchy,
-            blocks: Blocks::default(),
             fronts: vec![None; machine.cores as usize],
             space_bytes: ADDRESS_SPACE_BYTES.next_multiple_of(page_bytes),
         })
@@ -103,29 +101,26 @@ impl Emulator {
     /// one that may spin.
     pub fn run(&mut self, runner: Runner<'_>, words: &[u64], cycles: u64, through_spins: bool) -> Progress {
         let ((front, space), budget) = (self.enter(runner), cycles.min(i64::MAX as u64) as i64);
-        let mut cursor = Cursor { thread: runner.thread, position: 0, made: 0, cycles_left: budget, accesses: 0 };
+        let mut cursor = Cursor { thread: runner.thread, position: 0, cycles_left: budget, accesses: 0 };
         while cursor.cycles_left > 0
             && let left @ [header, ..] = &words[cursor.position..]
             && let Some(block) = self.blocks.entry(*header).filter(|block| through_spins || !block.may_spin)
             && let Some(record) = left.get(..block.words.into())
         {
-            let make = |hierarchy: &mut Hierarchy, access: Access, address| {
-                hierarchy.make(front, runner.thread, &access, address, access.size.into(), space)
-            };
-            if self.is_quick && block.quick_words() == record.len() {
-                self.hierarchy.fronts[usize::from(front)].cache.reserve(block.count.into());
-                if self.hierarchy.run_quickly(front, &mut self.blocks, words, &mut cursor, space) == Stop::Difficult
-                    && let record = &words[cursor.position..]
-                    && let Some(access) =
-                        self.blocks.entry(record[0]).and_then(|block| self.blocks.access(block, cursor.made))
-                {
-                    cursor.accesses += make(&mut self.hierarchy, access, access.address(record));
-                    cursor.made += 1;
-                }
+            if block.code != 0 && record.len() < left.len() {
+                self.hierarchy.run_quickly(front, &mut self.blocks, left, &mut cursor, space);
             } else {
-                let accesses = self.blocks.accesses(block);
-                cursor.accesses +=
-                    accesses.map(|access| make(&mut self.hierarchy, access, access.address(record))).sum::<u64>();
+                let make = |access: Access| {
+                    self.hierarchy.make(
+                        front,
+                        runner.thread,
+                        &access,
+                        access.address(record),
+                        access.size.into(),
+                        space,
+                    )
+                };
+                cursor.accesses += self.blocks.accesses(block).map(make).sum::<u64>();
                 self.blocks.count_runs(*header, 1);
                 cursor.position += record.len();
                 cursor.cycles_left -= i64::from(block.cycles);
@@ -243,7 +238,7 @@ impl Emulator {
 impl Hierarchy {
     /// Returns how many data accesses that was.
     #[inline]
-    fn make(
+    pub(crate) fn make(
         &mut self,
         front: FrontId,
         thread: ThreadId,

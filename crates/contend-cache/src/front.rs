@@ -10,7 +10,9 @@ use crate::machine::{Level, MOST_LEVELS};
 use crate::pages::PAGE_LINES;
 use crate::prefetch::Prefetcher;
 
-const HINT_BITS: u32 = 13;
+pub const HINT_BITS: u32 = 13;
+/// A hint is the place of a slot's first word, and so also of its stamp's first byte.
+const HINT_STEP: usize = size_of::<Slot>() / size_of::<u64>();
 const KNOWN_PAGES: usize = 1 << 15;
 const NO_LINE: u64 = u64::MAX;
 /// Other caches may have lost this line, and must learn which bytes are written.
@@ -23,7 +25,7 @@ pub type Path = [u16; MOST_LEVELS];
 
 /// Both halves are indexed by whether an access writes.
 #[derive(Clone, Copy)]
-#[repr(align(32))]
+#[repr(C, align(32))]
 pub struct Slot {
     /// The line; for writes, only while no other core has it.
     pub tags: [u64; 2],
@@ -66,7 +68,7 @@ pub struct Front {
     pub cache: Cache,
     pub path: Path,
     /// The slot in which a line with this hash was last found.
-    hints: Box<[u16; 1 << HINT_BITS]>,
+    hints: Box<[u32; 1 << HINT_BITS]>,
     /// One more than the cache has, which stays empty.
     slots: Box<[Slot]>,
     stays: Box<[Stay]>,
@@ -79,7 +81,7 @@ pub struct Front {
 }
 
 #[inline(always)]
-pub fn hint(line: u64) -> usize {
+fn hint(line: u64) -> usize {
     line as usize % (1 << HINT_BITS)
 }
 
@@ -93,7 +95,7 @@ impl Front {
         Front {
             cache: Cache::new(level, keeps_fetchers),
             path,
-            hints: table(lines as u16),
+            hints: table((lines * HINT_STEP) as u32),
             slots: vec![EMPTY; lines + 1].into(),
             stays: vec![Stay::default(); lines].into(),
             suspenses: vec![Suspense::default(); lines].into(),
@@ -106,13 +108,13 @@ impl Front {
     /// The slot of a line, if an access needs nothing more than a mark and a touch.
     #[inline(always)]
     pub fn hit(&self, line: u64, writes: bool) -> Option<usize> {
-        let slot = usize::from(self.hints[hint(line)]);
+        let slot = self.hints[hint(line)] as usize / HINT_STEP;
         (self.slots[slot].tags[usize::from(writes)] == line).then_some(slot)
     }
 
-    /// Every hint is the index of a slot, and of a stamp.
+    /// Every hint stands for a slot, which has a stamp.
     #[inline(always)]
-    pub fn tables(&mut self) -> (&[u16; 1 << HINT_BITS], &mut [Slot], &mut Cache) {
+    pub fn tables(&mut self) -> (&[u32; 1 << HINT_BITS], &mut [Slot], &mut Cache) {
         (&self.hints, &mut self.slots, &mut self.cache)
     }
 
@@ -124,12 +126,12 @@ impl Front {
     #[inline(always)]
     pub fn point_at(&mut self, slot: usize, line: u64) {
         assert!(slot < self.slots.len());
-        self.hints[hint(line)] = slot as u16;
+        self.hints[hint(line)] = (slot * HINT_STEP) as u32;
     }
 
     /// The next access to each line will not be a plain hit, and so will be noticed.
     pub fn drop_hints(&mut self) {
-        self.hints.fill(self.stays.len() as u16);
+        self.hints.fill((self.stays.len() * HINT_STEP) as u32);
     }
 
     #[inline(always)]

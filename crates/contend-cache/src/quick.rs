@@ -3,14 +3,18 @@
 //! Such misses are queued, and then shown to one level at a time. That changes no count unless a level is inclusive,
 //! and lets the host work on many of them at once.
 
-use crate::blocks::{Blocks, Packed};
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use crate::blocks::{Access, Blocks, Kind};
 use crate::cache::Cache;
 use crate::directory::Entry;
 use crate::front::{Front, FrontId};
 use crate::hierarchy::{Hierarchy, Space};
+use crate::hits::Registers;
 use crate::ledger::{Charge, Class, Ledger, ObjectId, SiteId, ThreadId, Usage};
-use crate::losses::Losses;
 use crate::machine::{Inclusion, MOST_LEVELS, Machine};
+use crate::shadow::Stamp;
 use crate::timeline::Sketch;
 use crate::vector::for_each_processor;
 use crate::walk::{Purpose, Trip};
@@ -59,73 +63,144 @@ impl Queue {
 pub struct Cursor {
     pub thread: ThreadId,
     pub position: usize,
-    /// Of the record at `position`, the accesses that have been made.
-    pub made: usize,
     pub cycles_left: i64,
     pub accesses: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stop {
-    /// Out of cycles, of stamps, or of records that can be run quickly.
-    BetweenRecords,
-    QueueIsFull,
-    /// The next access must take the long way.
-    Difficult,
-}
-
-/// What only a miss needs.
-struct Behind<'a> {
-    ledger: &'a mut Ledger,
-    losses: &'a mut Losses,
-    queue: &'a mut Queue,
-    sketch: &'a mut Sketch,
-    directory: &'a [Entry],
+/// A run of compiled code, as its misses see it.
+#[repr(C)]
+struct Run<'a> {
+    registers: Registers,
+    hierarchy: &'a mut Hierarchy,
+    accesses: &'a [Access],
+    front: FrontId,
+    thread: ThreadId,
     space: Space<'a>,
+    /// The code counts its accesses by the stamps that it uses. This makes up for the rest.
+    correction: u32,
+    /// It cannot unwind through the code.
+    panic: Option<Box<dyn Any + Send>>,
 }
 
-for_each_processor! {
-    /// Makes an access that did not hit at once. A stamp must be ready.
+/// # Safety
+/// `registers` must be those of a [`Run`], on a processor that has these features.
+#[allow(unsafe_code)]
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt"))]
+unsafe extern "C" fn on_miss(registers: *mut Registers, index: u32, address: u64) {
+    // SAFETY: they are its first field.
+    let run = unsafe { &mut *registers.cast::<Run<'_>>() };
+    if run.panic.is_none()
+        && let Err(panic) = catch_unwind(AssertUnwindSafe(
+            #[inline(always)]
+            || run.make(index, address),
+        ))
+    {
+        run.panic = Some(panic);
+    }
+}
+
+impl Run<'_> {
+    #[inline(always)]
+    fn front(&mut self) -> &mut Front {
+        &mut self.hierarchy.fronts[usize::from(self.front)]
+    }
+
+    /// Makes an access that was no plain hit.
+    #[inline(always)]
+    fn make(&mut self, index: u32, address: u64) {
+        let (access, now) = (&self.accesses[index as usize], self.registers.now);
+        let fits = address % LINE_BYTES + u64::from(access.size) <= LINE_BYTES;
+        if !(fits && self.miss(access, address, bytes_of(access) << (address % LINE_BYTES), now)) {
+            return self.make_slowly(access, address, now);
+        }
+        self.registers.now = now + 1;
+        if self.hierarchy.queue.length >= self.hierarchy.queue.limit {
+            self.hierarchy.flush(self.front, self.thread, self.space);
+        }
+    }
+
     #[inline(never)]
-    fn miss(front: &mut Front, behind: &mut Behind<'_>, access: &Packed, address: u64) -> Option<Stop> {
-        let (line, writes) = (address / LINE_BYTES, access.writes);
-        let Some(place) = front.known_place(line).filter(|_| access.fits(address)) else { return Some(Stop::Difficult) };
+    fn make_slowly(&mut self, access: &Access, address: u64, now: Stamp) {
+        self.front().cache.shadow.now = now;
+        let is_made = self.straddle(access, address);
+        let Run { ref mut hierarchy, ref mut registers, front, thread, space, .. } = *self;
+        if !is_made || hierarchy.queue.length >= hierarchy.queue.limit {
+            hierarchy.flush(front, thread, space);
+        }
+        if !is_made {
+            hierarchy.make(front, thread, access, address.wrapping_sub(space.base), access.size.into(), space);
+        }
+        registers.reserve_stamps(&mut hierarchy.fronts[usize::from(front)]);
+        self.correction = self.correction.wrapping_add((now + 1).wrapping_sub(self.registers.now));
+    }
+
+    /// Makes an access that spans two lines, unless both miss, which counts once. A hit may be made again.
+    fn straddle(&mut self, access: &Access, address: u64) -> bool {
+        let (rest, writes) = ((address | (LINE_BYTES - 1)).wrapping_add(1), access.kind == Kind::Write);
+        let masks = [
+            bytes_of(access) << (address % LINE_BYTES),
+            bytes_of(access).unbounded_shr((LINE_BYTES - address % LINE_BYTES) as u32),
+        ];
+        let hits = [address, rest].map(|start| self.front().hit(start / LINE_BYTES, writes));
+        // An inclusive level could take the second line back for the sake of the first.
+        let may_be_made = hits[0].is_some() || (hits[1].is_some() && self.hierarchy.queue.limit > 1);
+        let make = |((hit, start), mask): ((Option<usize>, u64), u64)| {
+            let now = self.front().cache.shadow.now;
+            let Some(slot) = hit else { return self.miss(access, start, mask, now) };
+            self.front().mark(slot, mask, writes);
+            self.front().cache.touch(slot);
+            true
+        };
+        masks[1] != 0 && may_be_made && hits.into_iter().zip([address, rest]).zip(masks).all(make)
+    }
+
+    /// Uses these bytes of a line, with the stamp `now`, unless that concerns another core or a new page.
+    #[inline(always)]
+    fn miss(&mut self, access: &Access, address: u64, mask: u64, now: Stamp) -> bool {
+        let Hierarchy { fronts, ledger, losses, queue, timeline, directory, .. } = &mut *self.hierarchy;
+        let (front, line, writes) =
+            (&mut fronts[usize::from(self.front)], address / LINE_BYTES, access.kind == Kind::Write);
+        front.cache.shadow.now = now;
+        let Some(place) = front.known_place(line) else { return false };
         if let Some(slot) = front.cache.slot(place.words[0]) {
-            behind.sketch.add(line);
+            timeline.sketch.add(line);
             front.point_at(slot, line);
             if front.hit(line, writes).is_none() {
-                return Some(Stop::Difficult);
+                return false;
             }
-            front.mark(slot, access.mask(address), writes);
+            front.mark(slot, mask, writes);
             front.cache.touch(slot);
-            return None;
+            return true;
         }
-        let entry = || behind.directory[place.entry as usize];
-        let is_own = place.entry == 0 || entry() == Entry::owned_by(front.path[0]);
+        let entry = || directory.units.entries[place.entry as usize];
+        let is_own = place.entry == 0 || entry() == Entry::owned_by(self.front);
         if !is_own && (writes || !entry().is_calm()) {
-            return Some(Stop::Difficult);
+            return false;
         }
         let slot = front.cache.victim(line);
-        let (site, object) = (access.site, behind.space.objects.on_page(place.meaning, address.wrapping_sub(behind.space.base)));
+        let (site, object) =
+            (access.site, self.space.objects.on_page(place.meaning, address.wrapping_sub(self.space.base)));
         let (charge, class) = (Charge { site, object, thread: 0 }, front.cache.classify(place.words[0]));
-        let usage = front.replace(slot, line, place.words[0], charge, (behind.ledger, behind.losses));
+        let usage = front.replace(slot, line, place.words[0], charge, (ledger, losses));
         if is_own {
             front.allow_writes(slot);
         }
-        front.mark(slot, access.mask(address), writes);
+        front.mark(slot, mask, writes);
         front.point_at(slot, line);
-        let queue = &mut *behind.queue;
-        queue.misses[queue.length % QUEUED] = Miss { words: place.words, address, site, object, may_forward: !is_own, class, usage };
+        queue.misses[queue.length % QUEUED] =
+            Miss { words: place.words, address, site, object, may_forward: !is_own, class, usage };
         queue.length += 1;
-        (queue.length >= queue.limit).then_some(Stop::QueueIsFull)
+        true
     }
+}
 
-    #[inline(never)]
-    fn run(front: &mut Front, behind: &mut Behind<'_>, blocks: &mut Blocks, words: &[u64], cursor: &mut Cursor) -> Stop {
-        let base = behind.space.base;
-        crate::hits::run(front, blocks, words, cursor, base, |front, access, address| miss(front, behind, access, address))
-    }
+/// A bit for each, as if it began a line.
+#[inline(always)]
+fn bytes_of(access: &Access) -> u64 {
+    u64::MAX >> (LINE_BYTES - u64::from(access.size))
+}
 
+for_each_processor! {
     /// Books what the first level did.
     #[inline(never)]
     fn book(misses: &[Miss], thread: ThreadId, ledger: &mut Ledger, sketch: &mut Sketch) -> () {
@@ -175,10 +250,15 @@ for_each_processor! {
 impl Hierarchy {
     pub fn can_be_quick(&self) -> bool {
         let has_extras = self.machine.prefetcher || self.machine.instruction_cache.is_some();
-        self.shape.is_plain && !has_extras && !self.keeps_fetchers(0) && !self.is_exclusive(1)
+        self.shape.is_plain
+            && self.machine.levels[0].sets().is_multiple_of(2)
+            && !has_extras
+            && !self.keeps_fetchers(0)
+            && !self.is_exclusive(1)
     }
 
-    /// Leaves the queue empty.
+    /// Runs compiled code, from the first of `words` on. Leaves the queue empty.
+    #[allow(unsafe_code)]
     pub fn run_quickly(
         &mut self,
         front: FrontId,
@@ -186,23 +266,38 @@ impl Hierarchy {
         words: &[u64],
         cursor: &mut Cursor,
         space: Space<'_>,
-    ) -> Stop {
-        let Hierarchy { fronts, ledger, losses, queue, timeline, directory, .. } = self;
-        let (own, directory) = (&mut fronts[usize::from(front)], &directory.units.entries);
-        let mut behind = Behind { ledger, losses, queue, sketch: &mut timeline.sketch, directory, space };
-        let stop = run(own, &mut behind, blocks, words, cursor);
+    ) {
+        let (code, entries, accesses) = blocks.compiled().expect("the first block has code");
+        let registers =
+            Registers::new(&mut self.fronts[usize::from(front)], words, cursor.cycles_left, space.base, on_miss);
+        let (first_stamp, thread) = (registers.now, cursor.thread);
+        let mut run = Run { registers, hierarchy: self, accesses, front, thread, space, correction: 0, panic: None };
+        assert!(!words.is_empty());
+        // SAFETY: there is code only for a machine that can be quick, on a host that has what `on_miss` needs.
+        unsafe { code.run((&raw mut run).cast(), entries) };
+        let Run { registers: Registers { record, cycles_left, now, .. }, correction, panic, .. } = run;
+        panic.into_iter().for_each(|panic| resume_unwind(panic));
+        cursor.position += (record.addr() - words.as_ptr().addr()) / size_of::<u64>();
+        cursor.accesses += u64::from(now.wrapping_sub(first_stamp).wrapping_add(correction));
+        (cursor.cycles_left, self.fronts[usize::from(front)].cache.shadow.now) = (cycles_left, now);
+        self.flush(front, thread, space);
+    }
+
+    /// Empties the queue.
+    #[inline(never)]
+    fn flush(&mut self, front: FrontId, thread: ThreadId, space: Space<'_>) {
+        let Hierarchy { ledger, queue, timeline, .. } = self;
         let length = std::mem::take(&mut queue.length);
         if length > 0 {
-            book(&queue.misses[..length], cursor.thread, ledger, &mut timeline.sketch);
+            book(&queue.misses[..length], thread, ledger, &mut timeline.sketch);
             while let Some(&Miss { site, object, address, .. }) = queue.misses[..length].get(ledger.until_example) {
                 let passed = ledger.until_example + 1;
                 ledger.example(Charge { site, object, thread: 0 }, address.wrapping_sub(space.base), space.objects);
                 ledger.until_example += passed;
             }
             ledger.until_example -= length;
-            self.drain(front, cursor.thread, 1, 0..length);
+            self.drain(front, thread, 1, 0..length);
         }
-        stop
     }
 
     /// Takes a part of the queue, which has missed the levels before `level`, the rest of the way.

@@ -37,10 +37,14 @@ macro_rules! for_each_processor {
 }
 pub(crate) use for_each_processor;
 
-#[cfg(target_arch = "x86_64")]
 pub static IS_WIDE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-    use std::is_x86_feature_detected as has;
-    has!("avx2") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt")
+    cfg_select! {
+        target_arch = "x86_64" => {
+            use std::is_x86_feature_detected as has;
+            has!("avx2") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt")
+        }
+        _ => false,
+    }
 });
 
 #[inline(always)]

@@ -56,6 +56,10 @@ pub fn object_of(address: u64) -> u32 {
     if address < OBJECTS * OBJECT_BYTES { 2 + (address / OBJECT_BYTES) as u32 } else { Objects::UNKNOWN }
 }
 
+fn offset_of(site: u32) -> u64 {
+    [0, 8, -300, 1i64 << 40][site as usize % 4] as u64
+}
+
 pub fn space_start(machine: &Machine, space: u16) -> u64 {
     u64::from(space) * (1u64 << 48).next_multiple_of(64 * u64::from(machine.levels.last().unwrap().line))
 }
@@ -83,7 +87,7 @@ pub fn results(machine: &Machine, steps: &[Step]) -> Results {
             let number = *blocks.entry(shape).or_insert_with(|| {
                 let access = |(word, &Touch { site, kind, size, .. }): (u8, &Touch)| Access {
                     word,
-                    offset: 8,
+                    offset: offset_of(site),
                     size,
                     kind,
                     site,
@@ -94,7 +98,11 @@ pub fn results(machine: &Machine, steps: &[Step]) -> Results {
                     .define(fresh, &Block { words: record.len() as u16 + 1, cycles: 10, may_spin: false, accesses });
                 fresh
             });
-            words.extend([number.into()].into_iter().chain(record.iter().map(|touch| touch.address.wrapping_sub(8))));
+            words.extend(
+                [number.into()]
+                    .into_iter()
+                    .chain(record.iter().map(|touch| touch.address.wrapping_sub(offset_of(touch.site)))),
+            );
         }
         let Touch { core, thread, space, .. } = touches[0];
         emulator.add_thread(thread);
