@@ -9,6 +9,7 @@ use crate::ledger::{Class, RoutineId, ThreadId};
 use crate::machine::{Level, Replacement};
 use crate::pages::Pages;
 use crate::shadow::{LONG_AGO, STAMP_LIMIT, Shadow, Stamp};
+use crate::table::Table;
 use crate::vector::prefetch;
 
 const RESIDENT: u32 = 1 << 31;
@@ -16,6 +17,7 @@ const RESIDENT: u32 = 1 << 31;
 pub const MODIFIED: u32 = 1 << 30;
 /// Up to this many ways are compared at once.
 const LANES: usize = 16;
+const HALF: usize = LANES / 2;
 
 /// Who brought a line into a cache.
 #[derive(Clone, Copy, Default)]
@@ -29,20 +31,21 @@ pub struct Fetcher {
 pub struct Cache {
     pub shadow: Shadow,
     /// By slot; 0 for an empty one.
-    pub stamps: Box<[Stamp]>,
+    pub stamps: Table<Stamp>,
     /// By slot: the index of its line's word, or 0.
-    occupants: Box<[u32]>,
+    occupants: Table<u32>,
     pub words: Pages<u32>,
     /// By place in the shadow: the word of the line that was evicted with that stamp.
-    evicted: Box<[u32]>,
+    evicted: Table<u32>,
     /// By slot, where a shared level needs to know.
-    pub fetchers: Box<[Fetcher]>,
+    pub fetchers: Table<Fetcher>,
     ways: usize,
     sets: u64,
     /// The number of each way, and all ones past the last.
     lanes: [u32; LANES],
     replacement: Replacement,
-    is_simple: bool,
+    /// More than there are, unless the policy is LRU.
+    lanes_needed: usize,
     random: fastrand::Rng,
 }
 
@@ -60,7 +63,7 @@ impl Cache {
             sets: level.sets(),
             lanes: std::array::from_fn(|way| if way < ways { way as u32 } else { u32::MAX }),
             replacement: level.replacement,
-            is_simple: level.replacement == Replacement::Lru && ways <= LANES,
+            lanes_needed: if level.replacement == Replacement::Lru { ways } else { usize::MAX },
             random: fastrand::Rng::with_seed(0),
         }
     }
@@ -135,13 +138,18 @@ impl Cache {
     #[inline(always)]
     pub fn victim(&mut self, line: u64) -> usize {
         let first = self.first_slot(line);
-        match self.stamps[first..].first_chunk::<LANES>() {
-            Some(stamps) if self.is_simple => {
-                let keys: [u32; LANES] = std::array::from_fn(|way| stamps[way] << 4 | self.lanes[way]);
-                first + keys.into_iter().fold(u32::MAX, u32::min) as usize % LANES
+        first
+            + match self.lanes_needed {
+                ..=HALF => self.oldest::<HALF>(first),
+                ..=LANES => self.oldest::<LANES>(first),
+                _ => self.choose_way(first),
             }
-            _ => first + self.choose_way(first),
-        }
+    }
+
+    #[inline(always)]
+    fn oldest<const WAYS: usize>(&self, first: usize) -> usize {
+        let keys: [u32; WAYS] = std::array::from_fn(|way| self.stamps[first + way] << 4 | self.lanes[way]);
+        keys.into_iter().fold(u32::MAX, u32::min) as usize % LANES
     }
 
     #[inline(never)]
@@ -211,7 +219,7 @@ impl Cache {
     /// Gives the shadow's lines consecutive stamps, in the same order.
     fn restamp(&mut self) {
         let mut members = self.shadow.places();
-        for (&stamp, &word) in self.stamps.iter().zip(&self.occupants) {
+        for (&stamp, &word) in self.stamps.iter().zip(self.occupants.iter()) {
             self.evicted[self.shadow.place(stamp)] = word;
         }
         members.iter_mut().for_each(|member| *member = self.evicted[*member as usize]);

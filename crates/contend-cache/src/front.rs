@@ -9,6 +9,7 @@ use crate::losses::Losses;
 use crate::machine::{Level, MOST_LEVELS};
 use crate::pages::PAGE_LINES;
 use crate::prefetch::Prefetcher;
+use crate::table::Table;
 
 pub const HINT_BITS: u32 = 13;
 /// A hint is the place of a slot's first word, and so also of its stamp's first byte.
@@ -31,6 +32,14 @@ pub struct Slot {
     pub tags: [u64; 2],
     /// The bytes used, and those written since others were last told.
     pub masks: [u64; 2],
+}
+
+impl Slot {
+    /// As it is after its line's first access.
+    #[inline(always)]
+    pub fn new(line: u64, is_own: bool, mask: u64, writes: bool) -> Slot {
+        Slot { tags: [line, if is_own { line } else { NO_LINE }], masks: [mask, if writes { mask } else { 0 }] }
+    }
 }
 
 const EMPTY: Slot = Slot { tags: [NO_LINE; 2], masks: [0; 2] };
@@ -70,8 +79,8 @@ pub struct Front {
     /// The slot in which a line with this hash was last found.
     hints: Box<[u32; 1 << HINT_BITS]>,
     /// One more than the cache has, which stays empty.
-    slots: Box<[Slot]>,
-    stays: Box<[Stay]>,
+    slots: Table<Slot>,
+    stays: Table<Stay>,
     suspenses: Box<[Suspense]>,
     /// A page's number plus one, and its [`Place`]. Plain numbers, so that the table starts as untouched zeroes.
     known_pages: Box<[[u32; 8]; KNOWN_PAGES]>,
@@ -125,7 +134,6 @@ impl Front {
 
     #[inline(always)]
     pub fn point_at(&mut self, slot: usize, line: u64) {
-        assert!(slot < self.slots.len());
         self.hints[hint(line)] = (slot * HINT_STEP) as u32;
     }
 
@@ -168,7 +176,7 @@ impl Front {
     pub fn replace(
         &mut self,
         slot: usize,
-        line: u64,
+        new: Slot,
         word: u32,
         charge: Charge,
         books: (&mut Ledger, &mut Losses),
@@ -176,7 +184,7 @@ impl Front {
         let (flags, usage) = self.end_stay(slot, books);
         self.cache.displace(slot, flags);
         self.stays[slot] = Stay { site: charge.site, object: charge.object, flags: self.cache.fill(slot, word) };
-        self.slots[slot] = Slot { tags: [line, NO_LINE], masks: [0; 2] };
+        self.slots[slot] = new;
         usage
     }
 

@@ -12,7 +12,8 @@ use crate::losses::Losses;
 use crate::machine::{Inclusion, MOST_LEVELS, Machine};
 use crate::objects::Objects;
 use crate::pages::PAGE_LINES;
-use crate::quick::{self, Queue};
+use crate::queue::Queue;
+use crate::quick;
 use crate::timeline::Timeline;
 
 /// Sizes in first-level lines, which is what "line" means wherever no level is named.

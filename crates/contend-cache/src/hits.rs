@@ -1,6 +1,6 @@
 //! The innermost loop, as machine code: each block is compiled to code that makes its hits, and goes on to the next.
 //!
-//! A loop over each block's accesses takes three times the instructions, and mispredicts its end.
+//! A loop over each block's accesses takes twice the instructions, and mispredicts its end.
 
 #![allow(unsafe_code)]
 

@@ -1,8 +1,8 @@
 //! Contend's cache emulator: accesses in, counts out.
 //!
 //! The rules are written out plainly in the reference emulator of `tests/`, whose counts this one equals. Here an
-//! access takes one of two ways: `quick` has the hits and the misses that concern no other core, and `walk` has all
-//! the rest.
+//! access takes one of three ways: `hits` compiles the hits, `quick` and `queue` have the misses that concern no other
+//! core, and `walk` has all the rest.
 
 mod blocks;
 mod cache;
@@ -18,8 +18,10 @@ pub mod machine;
 mod objects;
 mod pages;
 mod prefetch;
+mod queue;
 mod quick;
 mod shadow;
+mod table;
 mod timeline;
 mod vector;
 mod walk;

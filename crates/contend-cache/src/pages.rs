@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use crate::table::Table;
+
 pub const PAGE_LINES: u64 = 64;
 
 pub struct Pages<T> {
     /// The first page belongs to no line: index 0 can stand for none, and be written freely.
-    pub entries: Vec<T>,
+    pub entries: Table<T>,
     numbers: Vec<u64>,
     starts: FxHashMap<u64, u32>,
     free: Vec<u32>,
@@ -16,7 +18,7 @@ pub struct Pages<T> {
 
 impl<T: Copy + Default> Pages<T> {
     pub fn new() -> Pages<T> {
-        let entries = vec![T::default(); PAGE_LINES as usize];
+        let entries = vec![T::default(); PAGE_LINES as usize].into();
         Pages { entries, numbers: vec![0], starts: FxHashMap::default(), free: Vec::new() }
     }
 

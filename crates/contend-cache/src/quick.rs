@@ -1,63 +1,18 @@
-//! The loop in which nearly all the time goes: hits, and first-level misses that concern no other core.
-//!
-//! Such misses are queued, and then shown to one level at a time. That changes no count unless a level is inclusive,
-//! and lets the host work on many of them at once.
+//! Where nearly all the time goes: runs compiled code, and makes the accesses that are no plain hit for it.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use crate::blocks::{Access, Blocks, Kind};
-use crate::cache::Cache;
 use crate::directory::Entry;
-use crate::front::{Front, FrontId};
+use crate::front::{Front, FrontId, Slot};
 use crate::hierarchy::{Hierarchy, Space};
 use crate::hits::Registers;
-use crate::ledger::{Charge, Class, Ledger, ObjectId, SiteId, ThreadId, Usage};
-use crate::machine::{Inclusion, MOST_LEVELS, Machine};
+use crate::ledger::{Charge, ThreadId};
+use crate::queue::Miss;
 use crate::shadow::Stamp;
-use crate::timeline::Sketch;
-use crate::vector::for_each_processor;
-use crate::walk::{Purpose, Trip};
 
 pub const LINE_BYTES: u64 = 64;
-const QUEUED: usize = 256;
-/// From this level on, the tables are too large for the host's nearer caches.
-const FIRST_LARGE_LEVEL: usize = 2;
-
-#[derive(Clone, Copy, Default)]
-struct Miss {
-    words: [u32; MOST_LEVELS],
-    address: u64,
-    site: SiteId,
-    object: ObjectId,
-    may_forward: bool,
-    class: Class,
-    /// Of the line that it replaced.
-    usage: Usage,
-}
-
-pub struct Queue {
-    misses: [Miss; QUEUED],
-    length: usize,
-    limit: usize,
-    /// The levels before this one can each be shown the whole queue.
-    simple_levels: usize,
-}
-
-impl Queue {
-    pub fn new(machine: &Machine) -> Queue {
-        let first_that_is = |inclusion| machine.levels.iter().position(|level| level.inclusion == inclusion);
-        let limit = if first_that_is(Inclusion::Inclusive).is_some() { 1 } else { QUEUED };
-        let feeding = first_that_is(Inclusion::Exclusive).map(|level| level - 1);
-        let simple_levels = [first_that_is(Inclusion::Inclusive), feeding].into_iter().flatten().min();
-        Queue {
-            misses: [Miss::default(); QUEUED],
-            length: 0,
-            limit,
-            simple_levels: simple_levels.unwrap_or(machine.levels.len()),
-        }
-    }
-}
 
 /// How far a turn has come.
 pub struct Cursor {
@@ -114,7 +69,7 @@ impl Run<'_> {
             return self.make_slowly(access, address, now);
         }
         self.registers.now = now + 1;
-        if self.hierarchy.queue.length >= self.hierarchy.queue.limit {
+        if self.hierarchy.queue.is_full() {
             self.hierarchy.flush(self.front, self.thread, self.space);
         }
     }
@@ -124,7 +79,7 @@ impl Run<'_> {
         self.front().cache.shadow.now = now;
         let is_made = self.straddle(access, address);
         let Run { ref mut hierarchy, ref mut registers, front, thread, space, .. } = *self;
-        if !is_made || hierarchy.queue.length >= hierarchy.queue.limit {
+        if !is_made || hierarchy.queue.is_full() {
             hierarchy.flush(front, thread, space);
         }
         if !is_made {
@@ -143,7 +98,7 @@ impl Run<'_> {
         ];
         let hits = [address, rest].map(|start| self.front().hit(start / LINE_BYTES, writes));
         // An inclusive level could take the second line back for the sake of the first.
-        let may_be_made = hits[0].is_some() || (hits[1].is_some() && self.hierarchy.queue.limit > 1);
+        let may_be_made = hits[0].is_some() || (hits[1].is_some() && self.hierarchy.queue.allows_waiting());
         let make = |((hit, start), mask): ((Option<usize>, u64), u64)| {
             let now = self.front().cache.shadow.now;
             let Some(slot) = hit else { return self.miss(access, start, mask, now) };
@@ -181,15 +136,10 @@ impl Run<'_> {
         let (site, object) =
             (access.site, self.space.objects.on_page(place.meaning, address.wrapping_sub(self.space.base)));
         let (charge, class) = (Charge { site, object, thread: 0 }, front.cache.classify(place.words[0]));
-        let usage = front.replace(slot, line, place.words[0], charge, (ledger, losses));
-        if is_own {
-            front.allow_writes(slot);
-        }
-        front.mark(slot, mask, writes);
+        let usage =
+            front.replace(slot, Slot::new(line, is_own, mask, writes), place.words[0], charge, (ledger, losses));
         front.point_at(slot, line);
-        queue.misses[queue.length % QUEUED] =
-            Miss { words: place.words, address, site, object, may_forward: !is_own, class, usage };
-        queue.length += 1;
+        queue.push(Miss { words: place.words, address, site, object, may_forward: !is_own, class, usage });
         true
     }
 }
@@ -198,53 +148,6 @@ impl Run<'_> {
 #[inline(always)]
 fn bytes_of(access: &Access) -> u64 {
     u64::MAX >> (LINE_BYTES - u64::from(access.size))
-}
-
-for_each_processor! {
-    /// Books what the first level did.
-    #[inline(never)]
-    fn book(misses: &[Miss], thread: ThreadId, ledger: &mut Ledger, sketch: &mut Sketch) -> () {
-        for miss in misses {
-            ledger.miss(Charge { site: miss.site, object: miss.object, thread }, 0, miss.class);
-            ledger.usage(miss.usage);
-            sketch.add(miss.address / LINE_BYTES);
-        }
-    }
-
-    /// Shows misses to one cache. Those that it misses too move to the start, and are counted. Stops before one that
-    /// a peer may have. Returns how many missed, and how many were shown.
-    fn show(cache: &mut Cache, level: usize, misses: &mut [Miss], thread: ThreadId, ledger: &mut Ledger) -> (usize, usize) {
-        let (mut missed, is_shared) = (0, !cache.fetchers.is_empty());
-        cache.reserve(misses.len() as u32);
-        for index in 0..misses.len() {
-            let miss = &misses[index];
-            let (word, charge) = (miss.words[level % MOST_LEVELS], Charge { site: miss.site, object: miss.object, thread });
-            if let Some(slot) = cache.slot(word) {
-                cache.touch(slot);
-                if is_shared {
-                    ledger.borrow(level, &mut cache.fetchers[slot], charge);
-                }
-                continue;
-            }
-            if is_shared && miss.may_forward {
-                return (missed, index);
-            }
-            ledger.miss(charge, level, cache.classify(word));
-            let slot = cache.victim(miss.address / LINE_BYTES);
-            if is_shared {
-                let fetcher = ledger.fetcher(charge);
-                let earlier = std::mem::replace(&mut cache.fetchers[slot], fetcher);
-                if cache.is_occupied(slot) {
-                    ledger.eviction(level, fetcher.routine, earlier.routine);
-                }
-            }
-            cache.displace(slot, 0);
-            cache.fill(slot, word);
-            misses[missed] = *miss;
-            missed += 1;
-        }
-        (missed, misses.len())
-    }
 }
 
 impl Hierarchy {
@@ -281,57 +184,5 @@ impl Hierarchy {
         cursor.accesses += u64::from(now.wrapping_sub(first_stamp).wrapping_add(correction));
         (cursor.cycles_left, self.fronts[usize::from(front)].cache.shadow.now) = (cycles_left, now);
         self.flush(front, thread, space);
-    }
-
-    /// Empties the queue.
-    #[inline(never)]
-    fn flush(&mut self, front: FrontId, thread: ThreadId, space: Space<'_>) {
-        let Hierarchy { ledger, queue, timeline, .. } = self;
-        let length = std::mem::take(&mut queue.length);
-        if length > 0 {
-            book(&queue.misses[..length], thread, ledger, &mut timeline.sketch);
-            while let Some(&Miss { site, object, address, .. }) = queue.misses[..length].get(ledger.until_example) {
-                let passed = ledger.until_example + 1;
-                ledger.example(Charge { site, object, thread: 0 }, address.wrapping_sub(space.base), space.objects);
-                ledger.until_example += passed;
-            }
-            ledger.until_example -= length;
-            self.drain(front, thread, 1, 0..length);
-        }
-    }
-
-    /// Takes a part of the queue, which has missed the levels before `level`, the rest of the way.
-    fn drain(&mut self, front: FrontId, thread: ThreadId, level: usize, mut part: std::ops::Range<usize>) {
-        if (FIRST_LARGE_LEVEL..self.machine.levels.len()).contains(&level) {
-            let cache = self.cache(level, self.fronts[usize::from(front)].path[level]);
-            let misses = &self.queue.misses[part.clone()];
-            misses.iter().for_each(|miss| cache.warm_word(miss.words[level]));
-            misses.iter().for_each(|miss| cache.warm(miss.address / LINE_BYTES, miss.words[level]));
-        }
-        while !part.is_empty() {
-            if level == self.machine.levels.len() {
-                self.stall += part.len() as u64 * u64::from(self.machine.latency(level) - self.machine.latency(0));
-                return;
-            }
-            if level < self.queue.simple_levels {
-                let cache = &mut self.outer[level][usize::from(self.fronts[usize::from(front)].path[level])];
-                let (missed, shown) =
-                    show(cache, level, &mut self.queue.misses[part.clone()], thread, &mut self.ledger);
-                self.stall +=
-                    (shown - missed) as u64 * u64::from(self.machine.latency(level) - self.machine.latency(0));
-                self.drain(front, thread, level + 1, part.start..part.start + missed);
-                part.start += shown;
-            }
-            let Some(Miss { words, address, site, object, may_forward, .. }) =
-                part.next().map(|index| self.queue.misses[index])
-            else {
-                return;
-            };
-            let mut trip =
-                Trip::new(front, address / LINE_BYTES, words, Charge { site, object, thread }, Purpose::Read);
-            trip.may_forward = may_forward;
-            let depth = self.go_outward(&mut trip, level, None);
-            self.wait_for(&trip, depth);
-        }
     }
 }

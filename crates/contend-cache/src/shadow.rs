@@ -5,6 +5,8 @@
 //! horizon below the shadow's is moved only when a miss needs to know. That leaves a hit with one store, to an address
 //! that the host knows early, so that no later load has to wait for it.
 
+use crate::table::Table;
+
 pub type Stamp = u32;
 
 /// Four bits are left free, for the number of a way.
@@ -18,7 +20,7 @@ const SMALLEST_WINDOW: u32 = 1 << 16;
 
 pub struct Shadow {
     /// A ring by stamp: 1 if some line still has it. Stamps from `now` to `ready` are set in advance.
-    in_use: Box<[u8]>,
+    in_use: Table<u8>,
     /// For each stamp of the batch, the one that was given back for it. From `counted` on, `in_use` has yet to be told.
     returned: [Stamp; BATCH as usize],
     counted: Stamp,
@@ -89,7 +91,13 @@ impl Shadow {
     pub fn remove(&mut self, stamp: Stamp) {
         self.settle();
         self.members -= u32::from(stamp >= self.horizon);
-        self.in_use[self.place(stamp)] = 0;
+        self.release(stamp);
+    }
+
+    #[inline(always)]
+    fn release(&mut self, stamp: Stamp) {
+        let place = self.place(stamp);
+        self.in_use[place] = 0;
     }
 
     /// Moves the horizon past the lines that have dropped out.
@@ -102,9 +110,10 @@ impl Shadow {
         if latest > first {
             self.members += retire(&mut self.returned[first..latest], &mut self.in_use, self.horizon);
         }
-        for &stamp in &self.returned[latest..end] {
+        for index in latest..end {
+            let stamp = self.returned[index % BATCH as usize];
             self.members += u32::from(stamp < self.horizon);
-            self.in_use[self.place(stamp)] = 0;
+            self.release(stamp);
         }
         self.counted = self.now;
         let mut excess = self.members.saturating_sub(self.capacity);
@@ -175,7 +184,7 @@ impl Shadow {
 
 crate::vector::for_each_processor! {
     /// Marks stamps as no longer in use. Returns how many were before the horizon: their lines have joined the shadow.
-    fn retire(stamps: &mut [Stamp], in_use: &mut [u8], horizon: Stamp) -> u32 {
+    fn retire(stamps: &mut [Stamp], in_use: &mut Table<u8>, horizon: Stamp) -> u32 {
         let (last_place, mut joined) = (in_use.len() as u32 - 1, 0);
         for stamp in stamps.iter_mut() {
             joined += u32::from(*stamp < horizon);

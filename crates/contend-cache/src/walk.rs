@@ -2,7 +2,7 @@
 
 use crate::cache::Fetcher;
 use crate::directory::Entry;
-use crate::front::{FrontId, Suspense};
+use crate::front::{FrontId, Slot, Suspense};
 use crate::hierarchy::{Hierarchy, Space};
 use crate::ledger::{Charge, Class, Handoff, SiteId, ThreadId};
 use crate::losses::Loss;
@@ -175,7 +175,13 @@ impl Hierarchy {
         let victim = self.hand_over(0, trip.front, slot, self.ledger.fetcher(charge), charge);
         let is_counted = trip.counted_from == 0 && trip.purpose != Purpose::Instruction;
         let user = if is_counted { charge } else { Charge::default() };
-        let usage = self.fronts[own].replace(slot, line, trip.words[0], user, (&mut self.ledger, &mut self.losses));
+        let usage = self.fronts[own].replace(
+            slot,
+            Slot::new(line, false, 0, false),
+            trip.words[0],
+            user,
+            (&mut self.ledger, &mut self.losses),
+        );
         self.ledger.usage(usage);
         let depth = self.go_outward(trip, 1, victim);
         if let Some(Loss { foreign, writer, address: written, .. }) = trip.cause.and_then(|level| losses[level]) {
