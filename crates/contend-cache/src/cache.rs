@@ -140,8 +140,8 @@ impl Cache {
         let first = self.first_slot(line);
         first
             + match self.lanes_needed {
-                ..=HALF => self.oldest::<HALF>(first),
-                ..=LANES => self.oldest::<LANES>(first),
+                lanes if lanes <= HALF => self.oldest::<HALF>(first),
+                lanes if lanes <= LANES => self.oldest::<LANES>(first),
                 _ => self.choose_way(first),
             }
     }

@@ -179,7 +179,9 @@ impl Hierarchy {
         // SAFETY: there is code only for a machine that can be quick, on a host that has what `on_miss` needs.
         unsafe { code.run((&raw mut run).cast(), entries) };
         let Run { registers: Registers { record, cycles_left, now, .. }, correction, panic, .. } = run;
-        panic.into_iter().for_each(|panic| resume_unwind(panic));
+        if let Some(panic) = panic {
+            resume_unwind(panic);
+        }
         cursor.position += (record.addr() - words.as_ptr().addr()) / size_of::<u64>();
         cursor.accesses += u64::from(now.wrapping_sub(first_stamp).wrapping_add(correction));
         (cursor.cycles_left, self.fronts[usize::from(front)].cache.shadow.now) = (cycles_left, now);
