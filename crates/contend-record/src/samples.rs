@@ -18,6 +18,8 @@ const DENSE: Nanos = Nanos::millis(40);
 /// The share of the run that switch records may cost at the default budget, before they too are taken only in some rounds.
 const FOR_SWITCHES: f64 = 0.0075;
 const LEAST_DUTY: f64 = 0.002;
+/// A sample may stand for half a second, so fewer than this say nothing of what the hooks cost.
+const FEWEST_IN_HOOKS: u64 = 4;
 
 #[derive(Default)]
 pub struct Sampler {
@@ -33,6 +35,8 @@ pub struct Sampler {
     switches_resumed: Nanos,
     round_start: Nanos,
     inspector: Inspector,
+    /// The samples that fell in the agent, and their time that is yet to be noted.
+    in_hooks: (u64, Nanos),
     /// A clock that the user chose takes the samples instead.
     pub is_replaced: bool,
     /// For an experiment, which lasts until the next plan.
@@ -145,7 +149,10 @@ impl Sampler {
         if moment.is_in_observer(snapshot.ip) {
             // Holds and whole-call probes run there too, and are counted elsewhere.
             if !is_fault && !self.has_made_way && !moment.sink.wants_detail() {
-                budget.note_time(Observation::Hooks, 0, period.as_f64());
+                self.in_hooks = (self.in_hooks.0 + 1, self.in_hooks.1 + period);
+                if self.in_hooks.0 >= FEWEST_IN_HOOKS {
+                    budget.note_time(Observation::Hooks, 0, std::mem::take(&mut self.in_hooks.1).as_f64());
+                }
             }
             return;
         }

@@ -110,21 +110,19 @@ fn contention(evidence: &Evidence<'_>, medium: Medium, mut compared: Vec<Compari
     let by_thread = |comparison: &Comparison<'_>| {
         comparison.io.by_thread.iter().map(|(tid, time)| (tid, time * comparison.share)).collect::<Sums<_>>()
     };
-    // A call that never sleeps is served from the page cache, and queues behind no other file's.
-    let slept = |comparison: &Comparison<'_>| {
-        comparison
-            .io
-            .by_thread
-            .iter()
-            .filter_map(|(tid, _)| Some(evidence.tally.schedule.threads.get(&tid)?.times.blocked))
-            .sum::<f64>()
+    // A call that never sleeps is served from the page cache. It queues behind no other file's, and such a read holds none up.
+    let slept = |tid: Tid| evidence.tally.schedule.threads.get(&tid).map_or(0.0, |thread| thread.times.blocked);
+    let is_cached_read = |(tid, kind): (Tid, Kind)| {
+        let time = evidence.tally.io.tallies.get(&kind).map_or(0.0, |io| io.by_thread.get(&tid));
+        kind.class == Class::Read && tid != Tid(0) && slept(tid) < 0.1 * time
     };
     compared.retain(|comparison| {
-        let is_behind_own = comparison.io.behind.top().is_some_and(|(_, other)| other.file == comparison.kind.file);
+        let (io, rival) = (comparison.io, comparison.io.behind.top());
+        let has_slept = io.by_thread.iter().map(|(tid, _)| slept(tid)).sum::<f64>() > 0.5 * lost(comparison);
         medium != Medium::Disk
-            || is_behind_own
+            || rival.is_some_and(|(_, other)| other.file == comparison.kind.file)
             || !evidence.tally.schedule.has_switches
-            || slept(comparison) > 0.5 * lost(comparison)
+            || (has_slept && !rival.is_some_and(is_cached_read))
     });
     let (main, rest) = compared.split_first()?;
     let (site, (_, other)) = (evidence.sites.of(main.kind.stack), main.io.behind.top()?);

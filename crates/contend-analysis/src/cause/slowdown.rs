@@ -19,6 +19,7 @@ use crate::tally::samples::Sample;
 /// What a page fault and a TLB shootdown cost at the least, for judging whether they can explain a loss.
 pub const FAULT_NS: f64 = 1000.0;
 const SHOOTDOWN_NS: f64 = 3000.0;
+const MOST: f64 = 0.5;
 pub const NUMA_ADVICE: &str =
     "let each thread first touch the memory that it will use, and pin it; or interleave with numactl";
 pub const SHARED_CACHE: &str = "the shared cache or memory bandwidth";
@@ -35,6 +36,8 @@ enum Why {
 struct Slowdown<'a> {
     by_thread: Sums<Tid>,
     lost: Box<Estimate>,
+    /// What the windows may have missed.
+    unmeasured: f64,
     samples: Vec<&'a Sample>,
     sightings: Vec<Sighting<'a>>,
     blocks: Sums<BlockId>,
@@ -43,7 +46,7 @@ struct Slowdown<'a> {
 impl Slowdown<'_> {
     fn spread(&self) -> (f64, f64) {
         let (low, high) = interval(&mut self.lost[1..].to_vec());
-        (ratio(low, self.lost[0]).clamp(0.0, 1.0), ratio(high, self.lost[0]).max(1.0))
+        (ratio(low, self.lost[0]).clamp(0.0, 1.0), ratio(high + self.unmeasured, self.lost[0]).max(1.0))
     }
 }
 
@@ -58,6 +61,7 @@ fn add<'a, 'b>(
     let slowdown = all.entry(why).or_insert_with(|| Slowdown {
         by_thread,
         lost: Box::new([0.0; REPLICATES + 1]),
+        unmeasured: 0.0,
         samples,
         sightings,
         blocks,
@@ -111,20 +115,24 @@ pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
         let (stalled, kept) = (ratio(seen, sampled) * time, lines.iter().map(|line| line.1).sum());
         let at_most = ratio(lines.iter().flat_map(|line| &line.2).map(reach).sum(), sampled) * time;
         let is_sharing = stalled >= 0.1 * lost[0] && stalled > paging.min(lost[0]) / 2.0 && !lines.is_empty();
+        // What is left beside lines that explain most of the loss is the error of that bound.
         let explained = if !is_sharing {
             0.0
-        } else if lost[0] > at_most {
+        } else if lost[0] * MOST > at_most {
             at_most / lost[0]
         } else {
             1.0
         };
+        // A soloist's time includes the probes and the fetching of its lines. The more that it had lost, the larger
+        // their part in what remains.
+        let unmeasured = (time - lost[0]).max(0.0) * ratio(lost[0].max(0.0), *time).powi(2);
         for (key, weight, sightings) in lines.into_iter().filter(|_| is_sharing) {
             let slowdown = add(&mut all, Why::Line(key), *tid, lost, explained * ratio(weight, kept));
+            slowdown.unmeasured += unmeasured * explained * ratio(weight, kept);
             slowdown.sightings.extend(sightings);
             slowdown.blocks.extend(blocks.iter());
         }
-        // What is left beside a line that explains most of the loss is the error of that estimate.
-        if explained < 0.5 {
+        if explained < 1.0 {
             let why = if paging >= 0.25 * lost[0].max(0.05 * time) {
                 Why::Paging
             } else if interval(&mut lost[1..].to_vec()).0 * (1.0 - explained) > 0.15 * time {
