@@ -33,13 +33,17 @@ pub fn locking_function(site: &Site) -> Option<&str> {
     (is_libc && !function.contains("::") && !NO_OWN_LOCK.iter().any(|part| function.contains(part))).then_some(function)
 }
 
+pub fn is_in_stdio(site: &Site) -> bool {
+    has_any(&site.callees, &STDIO)
+}
+
 pub fn name_inside(function: &str) -> String {
     format!("the C library's lock in {function}")
 }
 
 /// The lock's name and the usual remedy, if it is one that the user never wrote.
 pub fn library_lock(site: &Site) -> Option<(&'static str, &'static str)> {
-    if has_any(&site.callees, &STDIO) {
+    if is_in_stdio(site) {
         Some(("stdio's lock on a FILE", "give each thread its own stream or buffer, and write it out in large pieces"))
     } else if has_any(&site.callees, &ALLOCATOR) {
         Some((

@@ -175,6 +175,17 @@ pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
         }
         let (by_thread, spread) = (slowdown.by_thread.clone(), slowdown.spread());
         let mut loss = match why {
+            // All of a FILE goes with its lock, whichever of its fields the samples happen to show.
+            Why::Line(_)
+                if let Some((name, advice)) = lock::library_lock(&site).filter(|_| lock::is_in_stdio(&site)) =>
+            {
+                Loss {
+                    cause: Cause::Lock,
+                    resource: Some(name.into()),
+                    advice: advice.into(),
+                    ..sharing::loss(evidence, &slowdown.sightings, by_thread, spread)
+                }
+            }
             Why::Line(_) if lock::is_lock_code(&site) && sharing::is_true(&slowdown.sightings) => {
                 let advice = "take it less often, or give each thread its own: even without waiting, each use moves its cache line";
                 Loss {
@@ -258,16 +269,15 @@ fn owner(
         let is_its_word = loss.addresses.iter().any(|lock| {
             lock.0 == pid && (lock.1..lock.1.saturating_add(if is_false { 0 } else { 40 })).contains(&address)
         });
-        let share: f64 = slowdown
-            .by_thread
-            .iter()
-            .map(|(tid, _)| ratio(loss.by_thread.get(&tid), evidence.lifetime(tid)))
-            .fold(0.0, f64::max);
+        let largest_share = |of: &Sums<Tid>| {
+            of.iter().map(|(tid, _)| ratio(loss.by_thread.get(&tid), evidence.lifetime(tid))).fold(0.0, f64::max)
+        };
+        let share = largest_share(&slowdown.by_thread);
         let is_beside = loss.functions.iter().any(|function| site.is_within(function))
             || site.place.function.as_ref().is_some_and(|function| loss.site.is_within(function));
         let is_near = !loss.addresses.is_empty() && share >= if is_false { 0.2 } else { 0.03 } && is_beside;
         // A lock that takes much of a thread's time accounts for what goes with it.
-        (is_its_word || is_near).then_some(is_its_word || share >= 0.25)
+        (is_its_word || is_near).then_some(is_its_word || largest_share(&loss.by_thread) >= 0.25)
     };
     let candidates = losses.iter().enumerate().filter_map(|(index, loss)| Some((index, fits(loss)?)));
     candidates

@@ -11,7 +11,7 @@ use super::imbalance::{ADVICE, stragglers};
 use super::{Evidence, Gain, Loss, Purpose, SAME_JOB};
 use crate::statistics::{Sums, ratio};
 use crate::tally::samples::Sample;
-use crate::tally::schedule::Thread;
+use crate::tally::schedule::{Thread, Times};
 use crate::tally::waits::Join;
 use crate::{Cause, duration};
 
@@ -95,9 +95,10 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         // What a thread would have needed without its other losses, and if nobody had waited for a CPU.
         let work =
             |tid: Tid, ran: f64| (tid, ran * (1.0 - ratio(explained.get(&tid), evidence.lifetime(tid)).min(1.0)));
+        let own_sleep = |asleep: f64, queued: f64| (asleep - (most_queued - queued).max(0.0)).max(0.0);
         let needed = |thread: &Thread| {
-            let slept_for_others = thread.times.blocked.min(most_queued - thread.times.runnable);
-            thread.lifetime() - thread.times.runnable - thread.held.as_f64() - slept_for_others
+            let Times { runnable, blocked, .. } = thread.times;
+            thread.lifetime() - runnable - thread.held.as_f64() - blocked + own_sleep(blocked, runnable)
         };
         let mut members: Vec<_> = team.iter().map(|(join, thread)| work(join.joined, needed(thread))).collect();
         let own = || team.iter().filter(|(_, thread)| thread.parent == Some(first.joiner)).map(|(_, thread)| thread);
@@ -109,7 +110,8 @@ pub fn losses(evidence: &Evidence<'_>, explained: &Sums<Tid>) -> Vec<Loss> {
         members.extend(joiner.map(|last| {
             let ran = first.had_run - last.parent_had_run;
             let off_cpu = ((first.start - last.life.start).as_f64() - ran).max(0.0);
-            work(first.joiner, ran + off_cpu * asleep_share(first.joiner))
+            let asleep = off_cpu * asleep_share(first.joiner);
+            work(first.joiner, ran + own_sleep(asleep, off_cpu - asleep))
         }));
         let Some(&(straggler, longest)) =
             members.iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| members.len() > 1)
