@@ -19,6 +19,22 @@ const AXES: [(&str, f64, &str, &str, &str); 9] = [
 /// Each copy adds 0.71 MB. The unit that has the shared variable comes last.
 const LINK_BALLAST: &str = "g++ -fuse-ld=lld -pthread -o heavy $(yes ballast | head -n $((COUNT * 100 / 71))) unit";
 
+/// The commands that read other tools' files: a name; the smallest `$COUNT`; a line that makes the file; and the command.
+const READERS: [(&str, f64, &str, &str); 2] = [
+    (
+        "sampling periods",
+        4e3,
+        "perf record -q -g -e cpu-clock:u -c 25000 -- sh -c \"timeout $((COUNT * 25))e-6 perl -e '1 while 1' || true\"",
+        "import",
+    ),
+    (
+        "slices",
+        1e3,
+        r#"seq $COUNT | awk 'NR == 1 { print "cycles,a,b" } { x = int(1e6 * rand()); print x "," (NR % 2 ? x "," : "," 2 * x) }' > log"#,
+        "estimate log",
+    ),
+];
+
 /// In these, `PROGRAM` and `OPTIONS` are the axis's. The first is the program alone.
 const COMMANDS: [(&str, &str); 15] = [
     ("bare", "PROGRAM"),
@@ -71,6 +87,16 @@ pub fn measure(bench: &Bench) -> Result<(), Failure> {
             let cells: String = times.iter().map(|time| format!(" {time:.2} |")).collect();
             println!("| {count} {name} |{cells} {} |", steepest.unwrap_or_default());
             smaller = times;
+        }
+    }
+    for (name, smallest, prepare, command) in
+        READERS.into_iter().filter(|(name, ..)| bench.wants(&format!("growth with {name}")))
+    {
+        for count in [1.0, 10.0, 100.0].map(|factor| factor * smallest) {
+            bench.time(&format!("COUNT={count}; {prepare}"))?;
+            let rounds =
+                bench.rounds::<1>(bench.arguments.rounds.min(3), |_| bench.time(&format!("$CONTEND {command}")))?;
+            println!("\n`{command}` takes {:.2} s for {count} {name}.", median(rounds.concat()));
         }
     }
     if bench.wants("delay of the report") {
