@@ -73,7 +73,8 @@ fn the_budget_sets_the_period() {
         let parts = report.0["sampling"]["overhead"].as_array().unwrap();
         let samples = parts.iter().find(|part| part["observation"] == "clock-sample").unwrap();
         assert!(number(&samples["delay_ns"]) < report.count("wall_ns") as f64 * f64::from(budget) / 100.0);
-        number(&event(&report)["period"])
+        // On a noisy machine each run may measure the cost anew.
+        number(&event(&report)["period"]) / number(&samples["cost_ns"])
     };
     assert!((3.0..4.1).contains(&(period(1) / period(4))));
 }
