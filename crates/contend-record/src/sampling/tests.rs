@@ -205,10 +205,10 @@ fn golden_cove_loads_follow_the_auxiliary_event_at_precision_two() {
     let shapes = |processor| on(processor, "memory").unwrap().requests.iter().map(shape).collect::<Vec<_>>();
     assert_eq!(shapes(SapphireRapids), [(0x1cd, 2, Some(0x8203), None), (0x2cd, 2, None, None)]);
     let hybrid = [
-        (0x5d0, 3, None, Some(16)),
+        (0x5d0, 2, None, Some(16)),
         (0x1cd, 2, Some(0x8203), Some(0)),
-        (0x6d0, 3, None, Some(16)),
-        (0x2cd, 3, None, Some(0)),
+        (0x6d0, 2, None, Some(16)),
+        (0x2cd, 2, None, Some(0)),
     ];
     assert_eq!(shapes(AlderLake), hybrid);
     assert!(on(SapphireRapidsUnlisted, "mem-loads").err().unwrap().contains("mem-loads-aux"));
