@@ -13,7 +13,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use contend_abi::{Header, Hook, Kind, Survey};
 
-use crate::interpose::{dlerror, dlvsym};
+use crate::interpose::dlvsym;
 use crate::{arch, clock, kernel, marks, process};
 
 /// A busy or stopped recorder delays the program's start by no more than this.
@@ -23,12 +23,16 @@ const LONGEST_SURVEY_NS: u64 = 1_000_000_000;
 static HAS_FIBERS: AtomicBool = AtomicBool::new(false);
 static POINTER_GUARD: AtomicU64 = AtomicU64::new(0);
 
+/// The symbol is looked up only where it must exist. A failed look-up allocates, which would move the program's heap.
 pub fn find_pointer_guard() {
     // SAFETY: the names end in a zero byte, and either place holds a word.
     let guard = unsafe {
-        let exported = dlvsym(0, c"__pointer_chk_guard".as_ptr(), c"GLIBC_PRIVATE".as_ptr());
-        dlerror();
-        (if exported == 0 { arch::thread_pointer() + arch::POINTER_GUARD } else { exported } as *const u64).read()
+        let exported =
+            || (dlvsym(0, c"__pointer_chk_guard".as_ptr(), c"GLIBC_PRIVATE".as_ptr()) as *const u64).as_ref();
+        match ((arch::thread_pointer() + arch::POINTER_GUARD) as *const u64).read() {
+            0 => exported().copied().unwrap_or(0),
+            guard => guard,
+        }
     };
     POINTER_GUARD.store(guard, Relaxed);
 }
