@@ -15,6 +15,7 @@ unsafe extern "C" {
     pub fn dlsym(handle: isize, name: *const c_char) -> usize;
     pub fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> usize;
     pub fn dlerror() -> usize;
+    fn gnu_get_libc_version() -> *const [u8; 3];
 }
 
 /// The next definition of a function, after ours.
@@ -57,7 +58,9 @@ impl Real {
         // SAFETY: the names end in a zero byte.
         let address = unsafe {
             let versioned = |version: &CStr| dlvsym(NEXT, name, version.as_ptr());
-            let found = dlsym(NEXT, name);
+            // A failed look-up allocates, which would move the program's heap. These functions came with glibc 2.30.
+            let is_absent = self.name.contains("_clock") && *gnu_get_libc_version() == *b"2.2";
+            let found = if is_absent { 0 } else { dlsym(NEXT, name) };
             // Before glibc 2.36, `dlsym` picks the oldest version, whose condition variables have another layout.
             let has_versions = self.name.starts_with("pthread_cond_") && !self.name.contains("clock");
             // libc_malloc_debug.so has only hidden versions, which `dlsym` passes over.
