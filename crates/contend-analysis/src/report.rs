@@ -217,6 +217,13 @@ pub struct Account {
     pub observer_ns: Option<u64>,
 }
 
+impl Account {
+    /// Its time running, spinning, runnable, blocked and idle, and what observing took.
+    pub fn parts(&self) -> [Option<u64>; 6] {
+        [self.running_ns, self.spinning_ns, self.runnable_ns, self.blocked_ns, self.idle_ns, self.observer_ns]
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Blocked {
     pub lock_ns: u64,

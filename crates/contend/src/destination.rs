@@ -21,7 +21,7 @@ pub const CACHEGRIND: Kind = Kind { option: "--cachegrind", extensions: &[], sta
 pub const PAJE: Kind = Kind { option: "-o", extensions: &["paje"], start: "%EventDef" };
 pub const PERFETTO: Kind = Kind { option: "-o", extensions: &["pftrace", "perfetto-trace"], start: "\n" };
 
-pub fn is_same(one: &Path, other: &Path) -> bool {
+fn is_same(one: &Path, other: &Path) -> bool {
     match (one.metadata(), other.metadata()) {
         (Ok(one), Ok(other)) => one.is_file() && (one.dev(), one.ino()) == (other.dev(), other.ino()),
         _ => absolute(one).ok() == absolute(other).ok(),

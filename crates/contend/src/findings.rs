@@ -200,16 +200,8 @@ fn accounts(report: &Report) -> String {
     let mut threads: Vec<_> = report.threads.iter().collect();
     threads.sort_by_key(|thread| std::cmp::Reverse(thread.lifetime_ns - thread.idle_ns.unwrap_or(0)));
     for thread in threads.into_iter().take(40) {
-        let parts = [
-            thread.running_ns,
-            thread.spinning_ns,
-            thread.runnable_ns,
-            thread.blocked_ns,
-            thread.idle_ns,
-            thread.observer_ns,
-        ];
         let [running, spinning, runnable, blocked, idle, observer] =
-            parts.map(|part| cell(part, |time| percent(time as f64 / thread.lifetime_ns.max(1) as f64)));
+            thread.parts().map(|part| cell(part, |time| percent(time as f64 / thread.lifetime_ns.max(1) as f64)));
         let (life, name) = (duration(thread.lifetime_ns as f64), printable(thread.name.as_deref().unwrap_or("thread")));
         _ = writeln!(
             table,

@@ -16,6 +16,8 @@ const STDIO: [&str; 8] = ["_IO_", "printf", "fputs", "fputc", "putc", "puts", "f
 const LOCK_CODE: [&str; 9] =
     ["mutex", "Mutex", "rwlock", "RwLock", "spin_lock", "spin_trylock", "spin_unlock", "lll_lock", "lock_api"];
 
+pub const STDIO_LOCK: &str = "stdio's lock on a FILE";
+pub const STDIO_ADVICE: &str = "give each thread its own stream or buffer, and write it out in large pieces";
 pub const OWN_STATE: &str =
     "call it less often, or use a form that keeps its state per thread, such as one whose name ends in _r";
 
@@ -44,7 +46,7 @@ pub fn name_inside(function: &str) -> String {
 /// The lock's name and the usual remedy, if it is one that the user never wrote.
 pub fn library_lock(site: &Site) -> Option<(&'static str, &'static str)> {
     if is_in_stdio(site) {
-        Some(("stdio's lock on a FILE", "give each thread its own stream or buffer, and write it out in large pieces"))
+        Some((STDIO_LOCK, STDIO_ADVICE))
     } else if has_any(&site.callees, &ALLOCATOR) {
         Some((
             "malloc's arena lock",

@@ -19,7 +19,8 @@ use crate::tally::samples::Sample;
 /// What a page fault and a TLB shootdown cost at the least, for judging whether they can explain a loss.
 pub const FAULT_NS: f64 = 1000.0;
 const SHOOTDOWN_NS: f64 = 3000.0;
-const MOST: f64 = 0.5;
+/// Lines that can account for this share of a slowdown are given all of it.
+const ENOUGH_EXPLAINED: f64 = 0.5;
 pub const NUMA_ADVICE: &str =
     "let each thread first touch the memory that it will use, and pin it; or interleave with numactl";
 pub const SHARED_CACHE: &str = "the shared cache or memory bandwidth";
@@ -118,7 +119,7 @@ pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
         // What is left beside lines that explain most of the loss is the error of that bound.
         let explained = if !is_sharing {
             0.0
-        } else if lost[0] * MOST > at_most {
+        } else if lost[0] * ENOUGH_EXPLAINED > at_most {
             at_most / lost[0]
         } else {
             1.0
@@ -176,16 +177,12 @@ pub fn add_losses(evidence: &Evidence<'_>, losses: &mut Vec<Loss>) {
         let (by_thread, spread) = (slowdown.by_thread.clone(), slowdown.spread());
         let mut loss = match why {
             // All of a FILE goes with its lock, whichever of its fields the samples happen to show.
-            Why::Line(_)
-                if let Some((name, advice)) = lock::library_lock(&site).filter(|_| lock::is_in_stdio(&site)) =>
-            {
-                Loss {
-                    cause: Cause::Lock,
-                    resource: Some(name.into()),
-                    advice: advice.into(),
-                    ..sharing::loss(evidence, &slowdown.sightings, by_thread, spread)
-                }
-            }
+            Why::Line(_) if lock::is_in_stdio(&site) => Loss {
+                cause: Cause::Lock,
+                resource: Some(lock::STDIO_LOCK.into()),
+                advice: lock::STDIO_ADVICE.into(),
+                ..sharing::loss(evidence, &slowdown.sightings, by_thread, spread)
+            },
             Why::Line(_) if lock::is_lock_code(&site) && sharing::is_true(&slowdown.sightings) => {
                 let advice = "take it less often, or give each thread its own: even without waiting, each use moves its cache line";
                 Loss {

@@ -54,14 +54,7 @@ pub fn thread_name(name: Option<&str>, tid: u32) -> String {
 pub fn accounts(threads: &[Account]) -> Html {
     let rows = threads.iter().map(|thread| Row {
         name: thread_name(thread.name.as_deref(), thread.tid),
-        times: [
-            thread.running_ns,
-            thread.spinning_ns,
-            thread.runnable_ns,
-            thread.blocked_ns,
-            thread.idle_ns,
-            thread.observer_ns,
-        ],
+        times: thread.parts(),
         counts: Vec::new(),
     });
     let parts = [RUNNING, (Fill::Violet, "spinning"), RUNNABLE, (Fill::Red, "blocked"), IDLE, OBSERVER];

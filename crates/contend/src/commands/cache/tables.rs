@@ -3,8 +3,7 @@
 use contend_analysis::cache::{Code, Cost, Emulation, Party, Report, bytes};
 
 use crate::findings::place;
-use crate::terminal::BOLD;
-use crate::terminal::paragraph;
+use crate::terminal::{BOLD, paragraph};
 use crate::text::{percent, short_name};
 
 const SUMMARY_ROWS: usize = 4;
